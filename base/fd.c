@@ -1,0 +1,126 @@
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define READ_CHUNK 4096
+
+enum direction {
+	READ,
+	WRITE
+};
+
+/* A negative offset means the descriptor's own position. */
+static ssize_t transfer_once(enum direction direction, int fd, void *data, size_t length,
+			     off_t offset)
+{
+	if (direction == READ)
+		return offset < 0 ? read(fd, data, length) : pread(fd, data, length, offset);
+	return offset < 0 ? write(fd, data, length) : pwrite(fd, data, length, offset);
+}
+
+static ssize_t transfer(enum direction direction, int fd, void *data, size_t length, off_t offset)
+{
+	size_t done = 0;
+
+	while (done < length) {
+		ssize_t count = transfer_once(direction, fd, (char *)data + done, length - done,
+					      offset < 0 ? offset : offset + (off_t)done);
+
+		if (count == 0 && direction == READ)
+			break;
+		if (count < 0 && errno != EINTR)
+			return -1;
+		if (count > 0)
+			done += (size_t)count;
+	}
+	return (ssize_t)done;
+}
+
+static ssize_t transfer_at(enum direction direction, int fd, void *data, size_t length,
+			   uint64_t offset)
+{
+	if (offset > INT64_MAX) {
+		errno = EINVAL;
+		return -1;
+	}
+	return transfer(direction, fd, data, length, (off_t)offset);
+}
+
+ssize_t fd_read_all(int fd, void *data, size_t length)
+{
+	return transfer(READ, fd, data, length, -1);
+}
+
+ssize_t fd_pread_all(int fd, void *data, size_t length, uint64_t offset)
+{
+	return transfer_at(READ, fd, data, length, offset);
+}
+
+int fd_write_all(int fd, const void *data, size_t length)
+{
+	return transfer(WRITE, fd, (void *)data, length, -1) < 0 ? -1 : 0;
+}
+
+int fd_pwrite_all(int fd, const void *data, size_t length, uint64_t offset)
+{
+	return transfer_at(WRITE, fd, (void *)data, length, offset) < 0 ? -1 : 0;
+}
+
+int fd_set_nonblocking(int fd)
+{
+	int flags = fcntl(fd, F_GETFL);
+
+	return flags < 0 ? -1 : fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+}
+
+int file_read(int dir_fd, const char *path, size_t limit, struct buf *contents)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	size_t total = 0;
+	ssize_t count;
+
+	if (fd < 0)
+		return -1;
+	do {
+		char *room = buf_reserve(contents, READ_CHUNK + 1);
+
+		count = room ? fd_read_all(fd, room, READ_CHUNK) : -1;
+		if (count < 0)
+			return -1;
+		room[count] = '\0';
+		contents->length += (size_t)count;
+		total += (size_t)count;
+		if (total > limit) {
+			errno = EFBIG;
+			return -1;
+		}
+	} while (count == READ_CHUNK);
+	return 0;
+}
+
+int file_write_text(int dir_fd, const char *path, const char *text)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+int event_open(void)
+{
+	return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+void event_signal(int fd)
+{
+	/* Fails only when the counter is full, and then the event is signalled already. */
+	eventfd_write(fd, 1);
+}
+
+bool event_take(int fd)
+{
+	eventfd_t count;
+
+	return eventfd_read(fd, &count) == 0;
+}

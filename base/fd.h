@@ -1,0 +1,24 @@
+/* System calls on descriptors, made whole. Like system calls, these fail with -1 and errno. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* The reads return less than `length` only at the end of the file. */
+MUST_CHECK ssize_t fd_read_all(int fd, void *data, size_t length);
+MUST_CHECK ssize_t fd_pread_all(int fd, void *data, size_t length, uint64_t offset);
+MUST_CHECK int fd_write_all(int fd, const void *data, size_t length);
+MUST_CHECK int fd_pwrite_all(int fd, const void *data, size_t length, uint64_t offset);
+
+MUST_CHECK int fd_set_nonblocking(int fd);
+
+/* Appends a file's contents, with an uncounted NUL after them. More than `limit` is EFBIG. */
+MUST_CHECK int file_read(int dir_fd, const char *path, size_t limit, struct buf *contents);
+/* Writes to a file that exists already, as those in /proc and /sys do. */
+MUST_CHECK int file_write_text(int dir_fd, const char *path, const char *text);
+
+/* A non-blocking eventfd; signalling it; and whether it was signalled, which clears it. */
+MUST_CHECK int event_open(void);
+void event_signal(int fd);
+bool event_take(int fd);

@@ -1,0 +1,20 @@
+base_dep = declare_dependency(
+  include_directories: root,
+  link_with: static_library(
+    'base',
+    'buf.c',
+    'clock.c',
+    'error.c',
+    'fd.c',
+    'formats/state.c',
+    'guest_mem.c',
+    'iov.c',
+    'log.c',
+    'loop.c',
+    'options.c',
+    'text.c',
+    'unix_socket.c',
+    include_directories: root,
+  ),
+  dependencies: dependency('threads'),
+)

@@ -1,0 +1,83 @@
+/*
+ * A virtio device, apart from its transport.
+ *
+ * A device is opened on the control thread, which acquires its files and memory. It is then
+ * attached to a transport and a loop. From there on the loop's thread owns it: every operation
+ * but destroy() runs on that thread.
+ */
+#pragma once
+
+#include <linux/virtio_config.h>
+#include <linux/virtio_ids.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "devices/virtq.h"
+
+#define VIRTIO_QUEUES_MAX 5
+#define DEVICE_ID_SIZE 128
+
+struct virtio_ops {
+	uint32_t type; /* VIRTIO_ID_* */
+	bool blocks;   /* its handlers wait for the host, so it needs a thread to itself */
+
+	/*
+	 * The driver is ready, or a device that was active has been loaded; `features` is final and
+	 * each of the queues is notified afterwards. Optional.
+	 */
+	int (*activate)(struct virtio_dev *dev, struct error *err);
+	/* The guest has added to a queue, perhaps. Only while the device is active. */
+	void (*notify)(struct virtio_dev *dev, struct virtq *q);
+	/*
+	 * Completes or puts back every request that it has popped, as the VM is about to be saved.
+	 * The device stays active, and each of its queues is notified later. Optional.
+	 */
+	void (*drain)(struct virtio_dev *dev);
+	/*
+	 * Undoes activate(), even one that failed: afterwards no watch or timer of the device runs
+	 * and nothing touches guest memory. Optional.
+	 */
+	void (*reset)(struct virtio_dev *dev);
+	/* Frees a device that is not active. */
+	void (*destroy)(struct virtio_dev *dev);
+
+	/* What it saves besides its queues, by offset from its `struct virtio_dev`. Optional. */
+	const struct state_field *state;
+	/* Checks what was loaded into those fields, before activate(). Optional. */
+	int (*loaded)(struct virtio_dev *dev, struct error *err);
+};
+
+/* The first member of each device's struct. */
+struct virtio_dev {
+	const struct virtio_ops *ops;
+	char name[DEVICE_ID_SIZE + 16]; /* for messages: "drive rootfs" */
+	uint64_t offered_features;
+	const void *config; /* its configuration space, which the guest can only read */
+	size_t config_size;
+	unsigned int queue_count;
+	struct virtq queues[VIRTIO_QUEUES_MAX];
+
+	/* Set by the transport. */
+	const struct guest_mem *mem;
+	struct loop *loop;
+	int irq_fd;
+	uint64_t features; /* negotiated */
+	_Atomic uint32_t interrupt_status;
+	atomic_bool needs_reset;
+};
+
+/* Sets up the common part, and offers the features of the ring. The rest must be zeroed. */
+PRINTF(4, 5)
+void virtio_init(struct virtio_dev *dev, const struct virtio_ops *ops, unsigned int queue_count,
+		 const char *name_format, ...);
+
+static inline bool virtio_has(const struct virtio_dev *dev, unsigned int feature)
+{
+	return dev->features & BIT(feature);
+}
+
+/* `cause` is VIRTIO_MMIO_INT_VRING or VIRTIO_MMIO_INT_CONFIG. */
+void virtio_interrupt(struct virtio_dev *dev, uint32_t cause);
+
+/* The driver broke the protocol. Its queues read as empty until it resets the device. */
+PRINTF(2, 3) void virtio_fail(struct virtio_dev *dev, const char *format, ...);

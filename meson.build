@@ -1,0 +1,70 @@
+project(
+  'hutch',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu11',
+    'buildtype=custom',
+    'optimization=2',
+    'debug=true',
+    'warning_level=2',
+    'werror=true',
+    'b_pie=true',
+  ],
+)
+
+cc = meson.get_compiler('c')
+arch = host_machine.cpu_family()
+if arch not in ['x86_64']
+  error('hutch does not support @0@ hosts'.format(arch))
+endif
+
+# A sanitizer's run-time library cannot be linked statically.
+link_statically = get_option('b_sanitize') == 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wlogical-op',
+    '-Wmissing-prototypes',
+    '-Wno-missing-field-initializers',
+    '-Wno-unused-parameter',
+    '-Wpointer-arith',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    '-fcf-protection',
+    '-fdata-sections',
+    '-ffunction-sections',
+    '-fno-strict-aliasing',
+    '-fstack-clash-protection',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+if not link_statically
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
+if link_statically and get_option('optimization') != '0'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
+
+# For the programs that run in an empty jail or guest: executable(..., kwargs: static_program).
+static_program = link_statically ? {'pie': false, 'link_args': ['-static-pie'], 'c_args': ['-fPIE']} : {}
+
+root = include_directories('.')
+
+subdir('base')
+subdir('devices')
+
+# The programs are declared here so that they land at the top of the build folder.
+
+subdir('guest')
+subdir('tests/unit')

@@ -1,0 +1,30 @@
+check = dependency('check', required: get_option('unit_tests'))
+if not check.found()
+  subdir_done()
+endif
+
+unit_dep = declare_dependency(
+  link_with: static_library(
+    'unit',
+    'driver.c',
+    'unit.c',
+    dependencies: [check, devices_dep],
+    build_by_default: false,
+  ),
+  dependencies: check,
+)
+
+# test_NAME.c, and what it tests.
+unit_tests = {
+  'iov': base_dep,
+}
+
+foreach name, tested : unit_tests
+  program = executable(
+    'test_' + name,
+    'test_@0@.c'.format(name),
+    dependencies: [unit_dep, tested],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 600)
+endforeach
