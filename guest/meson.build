@@ -1,0 +1,41 @@
+# The files that guests and the lab boot. This comes after the programs, as one goes in the image.
+
+if not get_option('guest')
+  subdir_done()
+endif
+
+guest_dir = 'lib/hutch/guest'
+script_library = files('../tools/common.sh')
+
+custom_target(
+  'guest kernel',
+  output: ['vmlinux', 'bzImage'],
+  command: [files('../tools/build-kernel'), '@OUTDIR@'],
+  depend_files: [script_library, files('kernel/common.config', 'kernel/@0@.config'.format(arch))],
+  console: true,
+  build_by_default: true,
+  install: true,
+  install_dir: [guest_dir, false],
+)
+
+custom_target(
+  'lab kernel',
+  output: 'debian',
+  command: [files('../tools/fetch-debian-kernel'), '@OUTPUT@'],
+  depend_files: script_library,
+  console: true,
+  install: true,
+  install_dir: guest_dir,
+)
+
+if is_variable('hutch_init')
+  custom_target(
+    'root file system',
+    output: 'rootfs.img',
+    input: [find_program('busybox').full_path(), hutch_init],
+    command: [files('../tools/build-rootfs'), '@INPUT@', '@OUTPUT@'],
+    depend_files: [script_library, files('rootfs/etc/group', 'rootfs/etc/hosts', 'rootfs/etc/passwd')],
+    install: true,
+    install_dir: guest_dir,
+  )
+endif
