@@ -1,0 +1,25 @@
+/* virtio-net on a TAP device of the host. */
+#pragma once
+
+#include <net/if.h>
+
+#include "devices/virtio.h"
+
+struct net_mac {
+	bool is_set;
+	uint8_t bytes[6];
+};
+
+struct net_config {
+	char id[DEVICE_ID_SIZE];
+	char tap_name[IFNAMSIZ];
+	struct net_mac mac;
+	uint16_t mtu; /* 0 leaves it to the guest */
+};
+
+/*
+ * Returns NULL after a failure. `replaced` is the interface that this one is to take the place of,
+ * or NULL: a TAP can be opened only once, so if both name the same one they share it.
+ */
+MUST_CHECK struct virtio_dev *net_open(const struct net_config *config,
+				       const struct virtio_dev *replaced, struct error *err);
