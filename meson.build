@@ -62,6 +62,7 @@ static_program = link_statically ? {'pie': false, 'link_args': ['-static-pie'], 
 root = include_directories('.')
 
 subdir('base')
+subdir('jailer')
 subdir('devices')
 
 # The programs are declared here so that they land at the top of the build folder.

@@ -1,0 +1,39 @@
+# seccomp/rule.h says why the tables reach the generator by way of the target's compiler.
+seccomp_tables = []
+foreach name : ['jail', 'monitor', arch]
+  seccomp_tables += custom_target(
+    input: static_library(
+      'seccomp_' + name,
+      'seccomp' / name + '.c',
+      c_args: '-fno-lto',
+      include_directories: root,
+    ).extract_all_objects(recursive: false),
+    output: name + '.rules',
+    command: [find_program('objcopy'), '-Obinary', '--only-section=rules', '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+
+seccomp_generator = executable(
+  'seccomp_generate',
+  'seccomp/generate.c',
+  dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
+  include_directories: root,
+  native: true,
+)
+
+seccomp_filters = custom_target(
+  input: seccomp_tables,
+  output: 'seccomp_filters.h',
+  command: [seccomp_generator, arch, '@INPUT@'],
+  capture: true,
+)
+
+confine_dep = declare_dependency(
+  link_with: static_library(
+    'confine',
+    'confine_thread.c',
+    seccomp_filters,
+    dependencies: base_dep,
+  ),
+  dependencies: base_dep,
+)

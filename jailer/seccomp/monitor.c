@@ -1,0 +1,129 @@
+/* What the monitor's threads may do, on every architecture. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/if_tun.h>
+#include <linux/kvm.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "jailer/seccomp/rule.h"
+
+#define THREAD_FLAGS                                                                        \
+	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
+	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+#define SOCKET_TYPE (~(SOCK_CLOEXEC | SOCK_NONBLOCK))
+
+RULES(memory) = {
+	ALLOW(brk, MONITOR),
+	ALLOW(mmap, SETUP, ARG_LACKS(2, PROT_EXEC)),
+	ALLOW(mmap, MONITOR, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS)),
+	ALLOW(mmap, MONITOR, ARG_LACKS(2, PROT_EXEC),
+	      ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)),
+	ALLOW(mprotect, MONITOR, ARG_LACKS(2, PROT_EXEC)),
+	ALLOW(mremap, MONITOR),
+	ALLOW(munmap, MONITOR),
+	ALLOW(madvise, SETUP),
+	ALLOW(madvise, MONITOR, ARG_IS(2, MADV_DONTNEED)),
+};
+
+RULES(threads) = {
+	/* A filter cannot read clone3's flags. The C library falls back on clone. */
+	FAIL(clone3, SETUP, ENOSYS),
+	ALLOW(clone, SETUP, ARG_IS(0, THREAD_FLAGS)),
+	ALLOW(rseq, SETUP),
+	ALLOW(set_robust_list, SETUP),
+	ALLOW(sched_getaffinity, SETUP),
+	ALLOW(prlimit64, SETUP),
+	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NAME)),
+	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NO_NEW_PRIVS)),
+	ALLOW(seccomp, SETUP, ARG_IS(0, SECCOMP_SET_MODE_FILTER), ARG_IS(1, 0)),
+	ALLOW(futex, MONITOR),
+	ALLOW(exit, MONITOR),
+	ALLOW(exit_group, MONITOR),
+};
+
+RULES(signals_and_time) = {
+	ALLOW(rt_sigaction, CONTROL), ALLOW(sigaltstack, SETUP),
+	ALLOW(signalfd4, SETUP),      ALLOW(rt_sigprocmask, MONITOR),
+	ALLOW(rt_sigreturn, MONITOR), ALLOW(restart_syscall, MONITOR),
+	ALLOW(getpid, MONITOR),	      ALLOW(gettid, MONITOR),
+	ALLOW(tgkill, CONTROL),	      ALLOW(clock_gettime, MONITOR),
+};
+
+RULES(descriptors) = {
+	ALLOW(read, MONITOR),
+	ALLOW(write, MONITOR),
+	ALLOW(readv, CONTROL | IO),
+	ALLOW(writev, CONTROL | IO),
+	ALLOW(close, CONTROL | IO),
+	ALLOW(fcntl, CONTROL),
+	ALLOW(dup3, SETUP),
+	ALLOW(eventfd2, SETUP),
+	ALLOW(epoll_create1, SETUP),
+	ALLOW(epoll_ctl, MONITOR),
+	ALLOW(epoll_pwait, CONTROL | IO),
+	ALLOW(ppoll, MONITOR),
+	ALLOW(getrandom, CONTROL | IO),
+	IOCTL(FIONBIO, CONTROL),
+	IOCTL(TCGETS, CONTROL),
+	IOCTL(TCSETS, CONTROL),
+	IOCTL(TIOCGPGRP, CONTROL),
+};
+
+RULES(files) = {
+	ALLOW(openat, CONTROL),
+	ALLOW(unlinkat, CONTROL),
+	ALLOW(fstat, CONTROL),
+	ALLOW(newfstatat, CONTROL),
+	ALLOW(lseek, CONTROL),
+	ALLOW(pread64, CONTROL | IO),
+	ALLOW(pwrite64, IO),
+	ALLOW(preadv, IO),
+	ALLOW(pwritev, IO),
+	ALLOW(fallocate, IO),
+	ALLOW(fsync, CONTROL | IO),
+	ALLOW(fdatasync, CONTROL | IO),
+	IOCTL(BLKGETSIZE64, CONTROL),
+	ALLOW(io_uring_setup, SETUP),
+	ALLOW(io_uring_register, SETUP),
+	ALLOW(io_uring_enter, IO),
+};
+
+RULES(sockets) = {
+	ALLOW(socket, CONTROL | IO, ARG_IS(0, AF_UNIX), ARG_MASKED(1, SOCKET_TYPE, SOCK_STREAM)),
+	ALLOW(bind, SETUP),
+	ALLOW(listen, SETUP),
+	ALLOW(connect, IO),
+	ALLOW(accept4, CONTROL | IO),
+	ALLOW(shutdown, CONTROL | IO),
+	ALLOW(recvfrom, CONTROL | IO),
+	ALLOW(recvmsg, IO),
+	ALLOW(sendto, CONTROL | IO),
+	ALLOW(sendmsg, IO),
+};
+
+RULES(tap) = {
+	IOCTL(TUNSETIFF, SETUP),
+	IOCTL(TUNSETVNETHDRSZ, SETUP),
+	IOCTL(TUNSETOFFLOAD, IO),
+};
+
+RULES(kvm) = {
+	IOCTL(KVM_GET_API_VERSION, SETUP),
+	IOCTL(KVM_CHECK_EXTENSION, SETUP),
+	IOCTL(KVM_GET_VCPU_MMAP_SIZE, SETUP),
+	IOCTL(KVM_CREATE_VM, SETUP),
+	IOCTL(KVM_CREATE_VCPU, SETUP),
+	IOCTL(KVM_ENABLE_CAP, SETUP),
+	IOCTL(KVM_SET_USER_MEMORY_REGION, SETUP),
+	IOCTL(KVM_SET_GSI_ROUTING, SETUP),
+	IOCTL(KVM_SET_MP_STATE, SETUP),
+	IOCTL(KVM_IOEVENTFD, SETUP),
+	IOCTL(KVM_IRQFD, SETUP),
+	IOCTL(KVM_RUN, VCPU),
+};
