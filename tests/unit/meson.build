@@ -16,6 +16,7 @@ unit_dep = declare_dependency(
 
 # test_NAME.c, and what it tests.
 unit_tests = {
+  'http': base_dep,
   'iov': base_dep,
 }
 
