@@ -64,8 +64,11 @@ root = include_directories('.')
 subdir('base')
 subdir('jailer')
 subdir('devices')
+subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
 
 subdir('guest')
+executable('hutch-lab', lab_sources, dependencies: base_dep, link_depends: lab_files, install: true)
+
 subdir('tests/unit')

@@ -1,5 +1,6 @@
 # The files that guests and the lab boot. This comes after the programs, as one goes in the image.
 
+lab_files = []
 if not get_option('guest')
   subdir_done()
 endif
@@ -18,12 +19,21 @@ custom_target(
   install_dir: [guest_dir, false],
 )
 
-custom_target(
+lab_files += custom_target(
   'lab kernel',
   output: 'debian',
   command: [files('../tools/fetch-debian-kernel'), '@OUTPUT@'],
   depend_files: script_library,
   console: true,
+  install: true,
+  install_dir: guest_dir,
+)
+
+lab_files += custom_target(
+  'lab init',
+  output: 'lab-init',
+  input: lab_init,
+  command: [find_program('strip'), '-o', '@OUTPUT@', '@INPUT@'],
   install: true,
   install_dir: guest_dir,
 )

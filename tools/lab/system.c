@@ -1,0 +1,206 @@
+/*
+ * The lab's root is the host's, under an overlay in RAM that takes whatever is written. On top of
+ * that come the lab's own /tmp, /run and kernel file systems, and last the shared directories.
+ */
+#include "tools/lab/system.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "tools/lab/plan.h"
+
+#define HOSTNAME "lab"
+
+struct system {
+	struct buf plan;
+	int host_root_fd; /* the overlay, with nothing mounted on it */
+	unsigned int export_count;
+};
+
+struct file_system {
+	const char *type;
+	const char *path;
+	const char *options;
+};
+
+static const struct file_system own_file_systems[] = {
+	{ "proc", "/proc" },
+	{ "sysfs", "/sys" },
+	{ "cgroup2", "/sys/fs/cgroup" },
+	{ "devtmpfs", "/dev" },
+	{ "devpts", "/dev/pts", "mode=620,ptmxmode=666" },
+	{ "hugetlbfs", "/dev/hugepages" },
+	{ "tmpfs", "/dev/shm" },
+	{ "tmpfs", "/run", "mode=755" },
+	{ "tmpfs", "/tmp", "size=90%" },
+	{ "tmpfs", LAB_DIR, "mode=755,size=90%" },
+};
+
+/* What udev would do. */
+static const char *const public_devices[] = { "/dev/kvm", "/dev/net/tun", "/dev/fuse" };
+static const struct {
+	const char *path, *target;
+} device_links[] = {
+	{ "/dev/fd", "/proc/self/fd" },
+	{ "/dev/stdin", "/proc/self/fd/0" },
+	{ "/dev/stdout", "/proc/self/fd/1" },
+	{ "/dev/stderr", "/proc/self/fd/2" },
+};
+
+static int make_directories(const char *path, struct error *err)
+{
+	char prefix[PATH_MAX];
+	const char *end = path;
+
+	while (*end) {
+		end = strchrnul(end + 1, '/');
+		text_format(prefix, sizeof(prefix), "%.*s", (int)(end - path), path);
+		if (mkdir(prefix, 0755) < 0 && errno != EEXIST)
+			return error_errno(err, "cannot make %s", prefix);
+	}
+	return 0;
+}
+
+static int mount_at(const char *source, const struct file_system *fs, struct error *err)
+{
+	if (make_directories(fs->path, err) < 0)
+		return -1;
+	if (mount(source, fs->path, fs->type, 0, fs->options) < 0)
+		return error_errno(err, "cannot mount %s at %s", fs->type, fs->path);
+	return 0;
+}
+
+static int check_version(struct system *system, const char *version, struct error *err)
+{
+	if (!text_equal(version, HUTCH_VERSION))
+		return error_set(err, "hutch-lab is version %s, but lab-init is " HUTCH_VERSION,
+				 version);
+	return 0;
+}
+
+static int load_module(struct system *system, const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || syscall(SYS_finit_module, fd, "", 0) < 0)
+		return error_errno(err, "cannot load the kernel module %s", path);
+	return 0;
+}
+
+static int reveal(struct system *system, const char *path, struct error *err)
+{
+	if (access(path, F_OK) == 0)
+		return 0;
+	if (make_directories(path, err) < 0)
+		return -1;
+
+	AUTO_CLOSE int tree = openat(system->host_root_fd, path + 1, O_PATH | O_CLOEXEC);
+	char source[32];
+
+	text_format(source, sizeof(source), "/proc/self/fd/%d", tree);
+	if (tree < 0 || mount(source, path, NULL, MS_BIND, NULL) < 0)
+		return error_errno(err, "cannot mount the host's %s", path);
+	return 0;
+}
+
+static int mount_next_export(struct system *system, const char *path, struct error *err)
+{
+	char tag[32];
+
+	text_format(tag, sizeof(tag), EXPORT_TAG_FORMAT, system->export_count++);
+	return mount_at(tag, &(struct file_system){ "virtiofs", path }, err);
+}
+
+static int step_directory(struct system *system, const char *path, struct error *err)
+{
+	return make_directories(path, err);
+}
+
+static int step_copy(struct system *system, const char *path, struct error *err)
+{
+	return copy_to_ram(path, err);
+}
+
+static int step_network(struct system *system, const char *interface, struct error *err)
+{
+	return network_start(interface, err);
+}
+
+typedef int step_handler(struct system *system, const char *argument, struct error *err);
+
+/* Runs every step of one kind. */
+static int follow(struct system *system, enum plan_step kind, step_handler *handler,
+		  struct error *err)
+{
+	const char *end = (char *)system->plan.data + system->plan.length;
+
+	for (const char *step = (char *)system->plan.data; step < end; step += strlen(step) + 1) {
+		if (*step == (char)kind && handler(system, step + 1, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int switch_root(struct system *system, struct error *err)
+{
+	static const struct file_system ram = { "tmpfs", "/ram", "size=90%" };
+	static const struct file_system overlay = {
+		"overlay", "/root", "lowerdir=/host,upperdir=/ram/upper,workdir=/ram/work"
+	};
+
+	if (mount_next_export(system, "/host", err) < 0 || mount_at("ram", &ram, err) < 0 ||
+	    make_directories("/ram/upper", err) < 0 || make_directories("/ram/work", err) < 0 ||
+	    mount_at("host", &overlay, err) < 0 || make_directories("/bare", err) < 0)
+		return -1;
+	if (mount(overlay.path, "/bare", NULL, MS_BIND, NULL) < 0 ||
+	    (system->host_root_fd = open("/bare", O_PATH | O_CLOEXEC)) < 0 ||
+	    chdir(overlay.path) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+		return error_errno(err, "cannot switch to the host's root");
+	return 0;
+}
+
+static int set_up_own_files(struct error *err)
+{
+	ARRAY_FOR_EACH(fs, own_file_systems) {
+		if (mount_at(fs->type, fs, err) < 0)
+			return -1;
+	}
+	ARRAY_FOR_EACH(device, public_devices) {
+		if (chmod(*device, 0666) < 0)
+			return error_errno(err, "cannot open up %s", *device);
+	}
+	ARRAY_FOR_EACH(link, device_links) {
+		if (symlink(link->target, link->path) < 0)
+			return error_errno(err, "cannot make %s", link->path);
+	}
+	if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0)
+		return error_errno(err, "cannot set the host name");
+	return 0;
+}
+
+static void system_free(struct system *system)
+{
+	buf_free(&system->plan);
+	close_fd(&system->host_root_fd);
+}
+
+int system_set_up(struct error *err)
+{
+	CLEANUP(system_free) struct system system = { .host_root_fd = -1 };
+
+	if (file_read(AT_FDCWD, PLAN_FILE, 16 * MIB, &system.plan) < 0)
+		return error_errno(err, "cannot read " PLAN_FILE);
+	if (follow(&system, PLAN_VERSION, check_version, err) < 0 ||
+	    follow(&system, PLAN_MODULE, load_module, err) < 0 || switch_root(&system, err) < 0 ||
+	    set_up_own_files(err) < 0 || follow(&system, PLAN_REVEAL, reveal, err) < 0 ||
+	    follow(&system, PLAN_SHARE, mount_next_export, err) < 0 ||
+	    follow(&system, PLAN_DIRECTORY, step_directory, err) < 0 ||
+	    follow(&system, PLAN_COPY, step_copy, err) < 0 || network_start_loopback(err) < 0)
+		return -1;
+	return follow(&system, PLAN_NETWORK, step_network, err);
+}
