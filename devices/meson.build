@@ -1,9 +1,18 @@
 devices_sources = files(
+  'acpi_sleep.c',
+  'blk.c',
+  'blk_disk.c',
+  'blk_sync.c',
+  'blk_uring.c',
+  'boot_timer.c',
+  'i8042.c',
+  'rng.c',
+  'serial.c',
   'virtio.c',
   'virtio_mmio.c',
   'virtq.c',
 )
-devices_deps = [base_dep]
+devices_deps = [base_dep, dependency('liburing', static: link_statically)]
 
 devices_dep = declare_dependency(
   link_with: static_library('devices', devices_sources, dependencies: devices_deps),

@@ -1,0 +1,28 @@
+#include "devices/blk_sync.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static ssize_t make_call(int fd, const struct blk_step *step)
+{
+	switch (step->call) {
+	case BLK_CALL_PREADV:
+		return preadv(fd, step->buffers, (int)step->buffer_count, (off_t)step->offset);
+	case BLK_CALL_PWRITEV:
+		return pwritev(fd, step->buffers, (int)step->buffer_count, (off_t)step->offset);
+	case BLK_CALL_FALLOCATE:
+		return fallocate(fd, step->mode, (off_t)step->offset, (off_t)step->length);
+	default:
+		return fdatasync(fd);
+	}
+}
+
+void blk_sync_run(const struct blk_disk *disk, struct blk_job *job)
+{
+	while (blk_job_plan(job)) {
+		ssize_t result = make_call(disk->fd, &job->step);
+
+		blk_job_advance(job, result < 0 ? -errno : result);
+	}
+}
