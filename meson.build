@@ -62,6 +62,7 @@ static_program = link_statically ? {'pie': false, 'link_args': ['-static-pie'], 
 root = include_directories('.')
 
 subdir('base')
+subdir('boot')
 subdir('jailer')
 subdir('devices')
 subdir('tools/lab')
