@@ -65,6 +65,7 @@ subdir('base')
 subdir('boot')
 subdir('jailer')
 subdir('devices')
+subdir('vmm')
 subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.

@@ -21,15 +21,13 @@ int loop_init(struct loop *loop, struct error *err)
 
 void loop_destroy(struct loop *loop)
 {
-	if (loop->doorbell.loop)
-		close_fd(&loop->doorbell.fd);
+	loop_unshare(loop);
 	close_fd(&loop->epoll_fd);
 }
 
 static int update_epoll(struct watch *watch, int operation)
 {
-	/* A hang-up cannot be masked, but it can be limited to one report, which is then skipped.
-	 */
+	/* A hang-up cannot be masked, but it can be limited to one report, which is skipped. */
 	struct epoll_event event = { .events = watch->events ?: EPOLLONESHOT, .data.ptr = watch };
 
 	return epoll_ctl(watch->loop->epoll_fd, operation, watch->fd, &event);
@@ -143,15 +141,6 @@ bool loop_run_once(struct loop *loop, int timeout_ms)
 	return run_timers(loop) || count > 0;
 }
 
-void loop_run(struct loop *loop)
-{
-	running_here = loop;
-	while (!loop->done)
-		loop_run_once(loop, -1);
-	loop->done = false;
-	running_here = NULL;
-}
-
 void loop_quit(struct loop *loop)
 {
 	loop->done = true;
@@ -170,6 +159,17 @@ static void serve_calls(struct watch *doorbell, uint32_t events)
 	} while (loop->paused && !loop->done);
 }
 
+void loop_run(struct loop *loop)
+{
+	running_here = loop;
+	if (loop->paused)
+		serve_calls(&loop->doorbell, EPOLLIN);
+	while (!loop->done)
+		loop_run_once(loop, -1);
+	loop->done = false;
+	running_here = NULL;
+}
+
 int loop_share(struct loop *loop, struct error *err)
 {
 	AUTO_CLOSE int fd = eventfd(0, EFD_CLOEXEC);
@@ -180,6 +180,14 @@ int loop_share(struct loop *loop, struct error *err)
 	pthread_mutex_init(&loop->caller_lock, NULL);
 	sem_init(&loop->call_done, 0, 0);
 	return 0;
+}
+
+void loop_unshare(struct loop *loop)
+{
+	if (!loop->doorbell.loop)
+		return;
+	watch_stop(&loop->doorbell);
+	close_fd(&loop->doorbell.fd);
 }
 
 void loop_call(struct loop *loop, void (*function)(void *arg), void *arg)

@@ -59,12 +59,13 @@ void loop_quit(struct loop *loop);
 /* Waits up to `timeout_ms` (-1: for ever), and runs what is ready. False if nothing was. */
 bool loop_run_once(struct loop *loop, int timeout_ms);
 
-/* Declares that another thread will call loop_run(). From here on, only that thread is the owner.
- */
+/* Declares that another thread will call loop_run(), and is the owner from here on. */
 MUST_CHECK int loop_share(struct loop *loop, struct error *err);
+/* Takes the loop back from a thread that has ended or never started. */
+void loop_unshare(struct loop *loop);
 /* Runs a function as the loop's owner, between handlers, and waits for it. Any thread may. */
 void loop_call(struct loop *loop, void (*function)(void *arg), void *arg);
-/* A paused loop runs no handler, but still serves loop_call(). For shared loops only. */
+/* A paused loop runs no handler, but still serves loop_call(). It must be shared before it runs. */
 void loop_set_paused(struct loop *loop, bool paused);
 
 /*

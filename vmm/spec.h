@@ -70,3 +70,6 @@ MUST_CHECK int spec_set_boot(struct vm_spec *spec, const struct boot_config *con
  */
 MUST_CHECK int spec_put_device(struct vm_spec *spec, const struct device_config *config,
 			       struct error *err);
+
+/* NULL if there is none. */
+const struct blk_config *spec_root_drive(const struct vm_spec *spec);

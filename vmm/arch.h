@@ -1,0 +1,30 @@
+/* All that the monitor needs from an architecture. Each has a folder here that supplies it. */
+#pragma once
+
+#include "boot/boot.h"
+#include "vmm/kvm.h"
+
+struct vcpu;
+struct vm;
+
+struct arch_layout {
+	/* RAM fills these in turn. The last one that is in use has room for any size. */
+	struct guest_region ram[GUEST_REGIONS_MAX];
+	uint64_t boot_timer;
+	/* Of the first virtio device. Each further one has the next window and the next line. */
+	uint64_t virtio;
+	uint32_t virtio_irq;
+	uint32_t serial_irq;
+};
+
+extern const struct arch_layout arch_layout;
+extern const struct kvm_capability arch_capabilities[];
+
+/* What the architecture keeps for a machine: one allocation, which the machine frees. */
+struct arch_machine;
+
+/* Creates the interrupt controller, the vCPUs and the architecture's own devices. RAM exists. */
+MUST_CHECK int arch_build(struct vm *vm, struct error *err);
+/* Gives the vCPUs of a machine that is about to boot their features and first state. */
+MUST_CHECK int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err);
+void arch_vcpu_paused(const struct vcpu *vcpu);

@@ -1,0 +1,103 @@
+#include "vmm/kvm.h"
+
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "vmm/arch.h"
+
+static const struct kvm_capability required[] = {
+	KVM_CAPABILITY(KVM_CAP_USER_MEMORY),
+	KVM_CAPABILITY(KVM_CAP_IRQFD),
+	KVM_CAPABILITY(KVM_CAP_IOEVENTFD),
+	KVM_CAPABILITY(KVM_CAP_IMMEDIATE_EXIT),
+	{ 0 },
+};
+
+int kvm_call_named(int fd, unsigned long request, unsigned long argument, const char *name,
+		   struct error *err)
+{
+	/* Under load KVM_CREATE_VM gives EINTR even with no signal. */
+	int result = (int)TEMP_FAILURE_RETRY(ioctl(fd, request, argument));
+
+	return result < 0 ? error_errno(err, "%s failed", name) : result;
+}
+
+int kvm_capability(const struct kvm *kvm, int number)
+{
+	int answer = ioctl(kvm->system_fd, KVM_CHECK_EXTENSION, number);
+
+	return MAX(answer, 0);
+}
+
+static int require(const struct kvm *kvm, const struct kvm_capability *list, struct error *err)
+{
+	for (; list->name; list++)
+		if (!kvm_capability(kvm, list->number))
+			return error_set(err, "this host's KVM lacks %s", list->name);
+	return 0;
+}
+
+int kvm_open(struct kvm *kvm, struct error *err)
+{
+	*kvm = (struct kvm){ .system_fd = open("/dev/kvm", O_RDWR | O_CLOEXEC), .vm_fd = -1 };
+	if (kvm->system_fd < 0)
+		return error_errno(err, "cannot open /dev/kvm");
+	if (ioctl(kvm->system_fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
+		return error_set(err, "/dev/kvm does not speak version %d of KVM's interface",
+				 KVM_API_VERSION);
+	if (require(kvm, required, err) < 0 || require(kvm, arch_capabilities, err) < 0)
+		return -1;
+	kvm->vm_fd = kvm_call(kvm->system_fd, KVM_CREATE_VM, 0, err);
+	return kvm->vm_fd < 0 ? -1 : 0;
+}
+
+void kvm_close(struct kvm *kvm)
+{
+	close_fd(&kvm->vm_fd);
+	close_fd(&kvm->system_fd);
+}
+
+int kvm_add_ram(const struct kvm *kvm, const struct guest_mem *mem, struct error *err)
+{
+	const uint8_t *host = mem->host;
+
+	for (unsigned int i = 0; i < mem->region_count; i++) {
+		struct kvm_userspace_memory_region slot = {
+			.slot = i,
+			.flags = mem->dirty ? KVM_MEM_LOG_DIRTY_PAGES : 0,
+			.guest_phys_addr = mem->regions[i].address,
+			.memory_size = mem->regions[i].size,
+			.userspace_addr = (uintptr_t)host,
+		};
+
+		if (kvm_call(kvm->vm_fd, KVM_SET_USER_MEMORY_REGION, &slot, err) < 0)
+			return error_prefix(err, "cannot give the guest %ju MiB of memory",
+					    (uintmax_t)(mem->size / MIB));
+		host += slot.memory_size;
+	}
+	return 0;
+}
+
+int kvm_open_irq(const struct kvm *kvm, uint32_t line, struct error *err)
+{
+	AUTO_CLOSE int fd = event_open();
+	struct kvm_irqfd irqfd = { .fd = (uint32_t)fd, .gsi = line };
+
+	if (fd < 0)
+		return error_errno(err, "cannot create an event for interrupt %u", line);
+	return kvm_call(kvm->vm_fd, KVM_IRQFD, &irqfd, err) < 0 ? -1 : take_fd(&fd);
+}
+
+int kvm_add_doorbell(const struct kvm *kvm, uint64_t address, uint32_t value, int fd,
+		     struct error *err)
+{
+	struct kvm_ioeventfd doorbell = {
+		.addr = address,
+		.len = sizeof(value),
+		.datamatch = value,
+		.flags = KVM_IOEVENTFD_FLAG_DATAMATCH,
+		.fd = fd,
+	};
+
+	return kvm_call(kvm->vm_fd, KVM_IOEVENTFD, &doorbell, err);
+}

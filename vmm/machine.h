@@ -1,0 +1,47 @@
+/* The parts of a machine, and the steps by which it is put together. For vmm/ alone. */
+#pragma once
+
+#include "devices/boot_timer.h"
+#include "devices/serial.h"
+#include "vmm/bus.h"
+#include "vmm/kvm.h"
+#include "vmm/slots.h"
+#include "vmm/vcpu.h"
+#include "vmm/vm.h"
+
+struct vm {
+	struct vm_spec *spec;
+	struct vm_host *host;
+	bool paused;
+
+	struct kvm kvm;
+	struct guest_mem mem;
+	struct vcpu_set vcpus;
+	struct arch_machine *arch;
+
+	struct bus mmio;
+	struct bus ports;
+	struct slot_set slots;
+	struct serial serial;
+	int serial_irq_fd;
+	struct boot_timer boot_timer;
+
+	struct power_line power;
+	atomic_bool has_ended;
+	_Atomic enum vm_end end;
+	int end_fd;
+	struct watch end_watch;
+};
+
+/* A machine with RAM, all zeroes, and nothing else. Returns NULL after a failure. */
+MUST_CHECK struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct error *err);
+/* Adds KVM's side of it, the vCPUs and the devices. */
+MUST_CHECK int machine_build(struct vm *vm, struct error *err);
+/* Starts its threads, paused, and narrows the control thread's filter. */
+MUST_CHECK int machine_start(struct vm *vm, struct error *err);
+/* Undoes those three, however far they got, for a machine that has never run. */
+void machine_abandon(struct vm *vm);
+
+/* Any thread may end the machine, and the first to do so gives the reason. */
+void machine_end(struct vm *vm, enum vm_end end);
+PRINTF(2, 3) void machine_fault(struct vm *vm, const char *format, ...);

@@ -1,0 +1,204 @@
+#include "vmm/spec.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+/* Far beyond any host, and well within what one of KVM's memory slots can hold. */
+#define MEM_SIZE_MAX_MIB (4 * MIB)
+
+void spec_init(struct vm_spec *spec)
+{
+	spec->machine = (struct machine_config){ .vcpu_count = 1, .mem_size_mib = 128 };
+	spec->kernel_fd = -1;
+	spec->initrd_fd = -1;
+	spec->device_count = 0;
+}
+
+static void free_device(struct spec_device *device)
+{
+	device->dev->ops->destroy(device->dev);
+	free(device);
+}
+
+void spec_destroy(struct vm_spec *spec)
+{
+	while (spec->device_count)
+		free_device(spec->devices[--spec->device_count]);
+	close_fd(&spec->kernel_fd);
+	close_fd(&spec->initrd_fd);
+}
+
+int spec_set_machine(struct vm_spec *spec, const struct machine_config *config, struct error *err)
+{
+	if (config->vcpu_count < 1 || config->vcpu_count > VM_VCPUS_MAX)
+		return error_set(err, "vcpu_count must be from 1 to %d", VM_VCPUS_MAX);
+	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
+		return error_set(err, "vcpu_count must be 1 or even when smt is on");
+	if (config->mem_size_mib < 1 || config->mem_size_mib > MEM_SIZE_MAX_MIB)
+		return error_set(err, "mem_size_mib must be from 1 to %ju",
+				 (uintmax_t)MEM_SIZE_MAX_MIB);
+	spec->machine = *config;
+	return 0;
+}
+
+static int open_boot_file(const char *field, const char *path, struct error *err)
+{
+	/* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat info;
+
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return error_errno(err, "%s: cannot open %s", field, path);
+	if (!S_ISREG(info.st_mode))
+		return error_set(err, "%s: %s is not a regular file", field, path);
+	return take_fd(&fd);
+}
+
+int spec_set_boot(struct vm_spec *spec, const struct boot_config *config, struct error *err)
+{
+	AUTO_CLOSE int kernel_fd = open_boot_file("kernel_image_path", config->kernel_path, err);
+	int initrd_fd = -1;
+
+	if (kernel_fd < 0)
+		return -1;
+	if (config->initrd_path[0]) {
+		initrd_fd = open_boot_file("initrd_path", config->initrd_path, err);
+		if (initrd_fd < 0)
+			return -1;
+	}
+	close_fd(&spec->kernel_fd);
+	close_fd(&spec->initrd_fd);
+	spec->kernel_fd = take_fd(&kernel_fd);
+	spec->initrd_fd = initrd_fd;
+	spec->boot = *config;
+	return 0;
+}
+
+static const char *device_id(const struct device_config *config)
+{
+	switch (config->kind) {
+	case DEVICE_BLK:
+		return config->blk.id;
+	case DEVICE_NET:
+		return config->net.id;
+	default:
+		return "";
+	}
+}
+
+static struct virtio_dev *open_device(const struct device_config *config,
+				      const struct virtio_dev *replaced, struct error *err)
+{
+	switch (config->kind) {
+	case DEVICE_BLK:
+		return blk_open(&config->blk, err);
+	case DEVICE_NET:
+		return net_open(&config->net, replaced, err);
+	case DEVICE_VSOCK:
+		return vsock_open(&config->vsock, replaced, err);
+	case DEVICE_RNG:
+		break;
+	}
+	return rng_open(err);
+}
+
+static bool is_root_drive(const struct device_config *config)
+{
+	return config->kind == DEVICE_BLK && config->blk.is_root;
+}
+
+const struct blk_config *spec_root_drive(const struct vm_spec *spec)
+{
+	for (unsigned int i = 0; i < spec->device_count; i++)
+		if (is_root_drive(&spec->devices[i]->config))
+			return &spec->devices[i]->config.blk;
+	return NULL;
+}
+
+/* Whether two different devices can be in one machine. */
+static int check_pair(const struct device_config *new, const struct device_config *old,
+		      struct error *err)
+{
+	if (is_root_drive(new) && is_root_drive(old))
+		return error_set(err, "is_root_device: drive %s is the root device already",
+				 old->blk.id);
+	if (new->kind == DEVICE_NET && old->kind == DEVICE_NET &&new->net.mac.is_set &&
+	    !memcmp(&new->net.mac, &old->net.mac, sizeof(new->net.mac)))
+		return error_set(err, "guest_mac: interface %s has that address already",
+				 old->net.id);
+	return 0;
+}
+
+/* Returns the index of the device that this one replaces, or else the first free index. */
+static int find_slot(const struct vm_spec *spec, const struct device_config *config,
+		     struct error *err)
+{
+	unsigned int slot = spec->device_count;
+
+	for (unsigned int i = 0; i < spec->device_count; i++) {
+		const struct device_config *other = &spec->devices[i]->config;
+
+		if (other->kind == config->kind && text_equal(device_id(other), device_id(config)))
+			slot = i;
+		else if (check_pair(config, other, err) < 0)
+			return -1;
+	}
+	if (slot == VM_DEVICES_MAX)
+		return error_set(err, "a machine can have at most %d devices", VM_DEVICES_MAX);
+	return (int)slot;
+}
+
+static int rank(const struct device_config *config)
+{
+	return 2 * (int)config->kind + !is_root_drive(config);
+}
+
+/* Moves a device to its place. A drive keeps its place among its kind; an interface goes last. */
+static void settle(struct vm_spec *spec, unsigned int i)
+{
+	struct spec_device **devices = spec->devices, *moved = devices[i];
+	int own = rank(&moved->config);
+
+	for (; i > 0 && rank(&devices[i - 1]->config) > own; i--)
+		devices[i] = devices[i - 1];
+	if (moved->config.kind == DEVICE_NET)
+		for (; i + 1 < spec->device_count && rank(&devices[i + 1]->config) == own; i++)
+			devices[i] = devices[i + 1];
+	devices[i] = moved;
+}
+
+static void retire(struct spec_device *old, const struct device_config *new)
+{
+	if (new->kind == DEVICE_VSOCK &&
+	    !text_equal(old->config.vsock.uds_path, new->vsock.uds_path))
+		unlink(old->config.vsock.uds_path);
+	free_device(old);
+}
+
+int spec_put_device(struct vm_spec *spec, const struct device_config *config, struct error *err)
+{
+	int slot = find_slot(spec, config, err);
+
+	if (slot < 0)
+		return -1;
+
+	struct spec_device *old = slot < (int)spec->device_count ? spec->devices[slot] : NULL;
+	AUTO_FREE struct spec_device *device = malloc(sizeof(*device));
+
+	if (!device)
+		return error_errno(err, "cannot add a device");
+	device->config = *config;
+	device->dev = open_device(config, old ? old->dev : NULL, err);
+	if (!device->dev)
+		return -1;
+
+	if (old)
+		retire(old, config);
+	else
+		spec->device_count++;
+	spec->devices[slot] = take_pointer(&device);
+	settle(spec, (unsigned int)slot);
+	return 0;
+}

@@ -1,0 +1,100 @@
+#include "vmm/thread.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <semaphore.h>
+#include <sys/prctl.h>
+
+#include "base/log.h"
+
+#define STACK_SIZE (256 * KIB)
+
+/* On the stack of the thread that starts another, until `done` is posted. */
+struct launch {
+	struct thread *thread;
+	struct error *err;
+	int result;
+	sem_t done;
+};
+
+static void *thread_main(void *arg)
+{
+	struct launch *launch = arg;
+	struct thread *thread = launch->thread;
+
+	prctl(PR_SET_NAME, thread->name);
+	log_name_thread(thread->name);
+
+	int result = thread->seccomp ? confine_thread(thread->policy, launch->err) : 0;
+
+	launch->result = result;
+	sem_post(&launch->done);
+	if (result == 0)
+		thread->run(thread);
+	return NULL;
+}
+
+static void on_kick(int signal)
+{
+}
+
+static void prepare_process(void)
+{
+	struct sigaction kick = { .sa_handler = on_kick, .sa_flags = SA_RESTART };
+
+	sigaction(THREAD_KICK_SIGNAL, &kick, NULL);
+	/* A heap for each thread would cost pages, and system calls that the filters forbid. */
+	mallopt(M_ARENA_MAX, 1);
+}
+
+static int create(struct launch *launch)
+{
+	/* These concern the thread itself, and blocking a fault would only skip its handler. */
+	static const int own_signals[] = {
+		THREAD_KICK_SIGNAL, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGXFSZ
+	};
+	pthread_attr_t attributes;
+	sigset_t blocked;
+
+	sigfillset(&blocked);
+	ARRAY_FOR_EACH(signal, own_signals)
+		sigdelset(&blocked, *signal);
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	int code = pthread_attr_setsigmask_np(&attributes, &blocked) ?:
+			   pthread_create(&launch->thread->id, &attributes, thread_main, launch);
+
+	pthread_attr_destroy(&attributes);
+	errno = code;
+	return code ? -1 : 0;
+}
+
+int thread_start(struct thread *thread, struct error *err)
+{
+	static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+	struct launch launch = { .thread = thread, .err = err };
+
+	pthread_once(&prepared, prepare_process);
+	sem_init(&launch.done, 0, 0);
+	if (create(&launch) < 0)
+		return error_errno(err, "cannot start thread \"%s\"", thread->name);
+	while (sem_wait(&launch.done) < 0)
+		;
+	thread->started = true;
+	if (launch.result < 0)
+		thread_join(thread);
+	return launch.result;
+}
+
+void thread_kick(const struct thread *thread)
+{
+	pthread_kill(thread->id, THREAD_KICK_SIGNAL);
+}
+
+void thread_join(struct thread *thread)
+{
+	if (thread->started)
+		pthread_join(thread->id, NULL);
+	thread->started = false;
+}

@@ -1,0 +1,28 @@
+/* What the CPUID instruction tells the guest. */
+#pragma once
+
+#include "vmm/kvm.h"
+
+#define CPUID_ENTRIES_MAX 256
+
+/* A struct kvm_cpuid2 with room for its entries. */
+struct cpuid {
+	uint32_t count;
+	uint32_t padding;
+	struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
+};
+
+/* One package of cores, whose threads have consecutive APIC ids from 0. */
+struct cpuid_topology {
+	unsigned int vcpu_count;
+	unsigned int threads_per_core;
+};
+
+/* All that KVM supports on this host, less what the monitor does not. */
+MUST_CHECK int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, struct error *err);
+/* Fills in the topology and the caches, as one of the vCPUs sees them. */
+void cpuid_place(struct cpuid *cpuid, struct cpuid_topology topology, unsigned int apic_id);
+
+/* NULL if there is none. */
+struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
+unsigned int cpuid_physical_address_bits(struct cpuid *cpuid);

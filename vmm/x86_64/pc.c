@@ -1,0 +1,101 @@
+/*
+ * The little of a PC that Linux needs: KVM's interrupt controllers, a serial port, and a way each
+ * to reset and to power off. There is no PIT, as kvmclock and the TSC-deadline timer do its work.
+ */
+#include <assert.h>
+
+#include "base/checked.h"
+#include "boot/x86_64/layout.h"
+#include "devices/acpi_sleep.h"
+#include "devices/i8042.h"
+#include "vmm/arch.h"
+#include "vmm/machine.h"
+#include "vmm/x86_64/cpuid.h"
+#include "vmm/x86_64/entry.h"
+
+static_assert(VM_DEVICES_MAX <= LAYOUT_VIRTIO_MAX, "each device needs an interrupt line");
+static_assert(VIRTIO_MMIO_SIZE == LAYOUT_VIRTIO_SIZE, "the guest is told where each device is");
+
+const struct arch_layout arch_layout = {
+	.ram = {
+		{ 0, LAYOUT_LOW_HOLE_START },
+		{ LAYOUT_LOW_HOLE_END, LAYOUT_HIGH_HOLE_START - LAYOUT_LOW_HOLE_END },
+		{ LAYOUT_HIGH_HOLE_END, UINT64_MAX - LAYOUT_HIGH_HOLE_END },
+	},
+	.boot_timer = LAYOUT_BOOT_TIMER,
+	.virtio = LAYOUT_VIRTIO,
+	.virtio_irq = LAYOUT_VIRTIO_IRQ,
+	.serial_irq = LAYOUT_SERIAL_IRQ,
+};
+
+const struct kvm_capability arch_capabilities[] = {
+	KVM_CAPABILITY(KVM_CAP_IRQCHIP),
+	KVM_CAPABILITY(KVM_CAP_EXT_CPUID),
+	KVM_CAPABILITY(KVM_CAP_SET_TSS_ADDR),
+	KVM_CAPABILITY(KVM_CAP_TSC_DEADLINE_TIMER),
+	{ 0 },
+};
+
+struct arch_machine {
+	struct i8042 i8042;
+	struct acpi_sleep sleep;
+};
+
+int arch_build(struct vm *vm, struct error *err)
+{
+	struct arch_machine *pc = vm->arch = calloc(1, sizeof(*pc));
+
+	if (!pc)
+		return error_errno(err, "cannot allocate the machine's devices");
+	i8042_init(&pc->i8042, &vm->power);
+	acpi_sleep_init(&pc->sleep, &vm->power, LAYOUT_SLEEP_TYPE_OFF);
+	bus_add(&vm->ports, LAYOUT_SERIAL_PORT, SERIAL_SIZE, &vm->serial.io);
+	bus_add(&vm->ports, LAYOUT_I8042_PORT, I8042_SIZE, &pc->i8042.io);
+	bus_add(&vm->ports, LAYOUT_SLEEP_PORT, ACPI_SLEEP_SIZE, &pc->sleep.io);
+
+	/* A vCPU gets a local APIC only if the controllers are there before it. */
+	if (kvm_call(vm->kvm.vm_fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err) < 0 ||
+	    kvm_call(vm->kvm.vm_fd, KVM_CREATE_IRQCHIP, 0, err) < 0)
+		return -1;
+	return vcpus_create(vm, err);
+}
+
+static int check_ram_is_addressable(const struct guest_mem *mem, struct cpuid *cpuid,
+				    struct error *err)
+{
+	const struct guest_region *last = &mem->regions[mem->region_count - 1];
+	unsigned int bits = cpuid_physical_address_bits(cpuid);
+
+	if (!range_fits(last->address, last->size, BIT(bits)))
+		return error_set(err,
+				 "mem_size_mib: %ju MiB do not fit this host's %u-bit addresses",
+				 (uintmax_t)(mem->size / MIB), bits);
+	return 0;
+}
+
+int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
+{
+	const struct machine_config *config = &vm->spec->machine;
+	struct cpuid_topology topology = {
+		.vcpu_count = config->vcpu_count,
+		.threads_per_core = config->smt && config->vcpu_count > 1 ? 2 : 1,
+	};
+	struct cpuid cpuid;
+
+	if (cpuid_for_guest(&cpuid, &vm->kvm, err) < 0 ||
+	    check_ram_is_addressable(&vm->mem, &cpuid, err) < 0)
+		return -1;
+	FOR_EACH_VCPU(vcpu, &vm->vcpus) {
+		cpuid_place(&cpuid, topology, vcpu->index);
+		if (kvm_call(vcpu->fd, KVM_SET_CPUID2, &cpuid, err) < 0 ||
+		    entry_set_msrs(vcpu->fd, err) < 0)
+			return error_prefix(err, "vCPU %u", vcpu->index);
+	}
+	return entry_set_registers(vm->vcpus.all[0].fd, entry, err);
+}
+
+/* Tells the guest that the gap in its time is no lock-up. Fails, harmlessly, without kvmclock. */
+void arch_vcpu_paused(const struct vcpu *vcpu)
+{
+	ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, 0);
+}
