@@ -16,8 +16,15 @@ unit_dep = declare_dependency(
 
 # test_NAME.c, and what it tests.
 unit_tests = {
+  'bus': vmm_dep,
+  'guest_mem': base_dep,
   'http': base_dep,
   'iov': base_dep,
+  'log': base_dep,
+  'loop': base_dep,
+  'options': base_dep,
+  'spec': vmm_dep,
+  'state': base_dep,
 }
 
 foreach name, tested : unit_tests
