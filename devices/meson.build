@@ -6,11 +6,19 @@ devices_sources = files(
   'blk_uring.c',
   'boot_timer.c',
   'i8042.c',
+  'net.c',
   'rng.c',
   'serial.c',
+  'tap.c',
   'virtio.c',
   'virtio_mmio.c',
   'virtq.c',
+  'virtq_stock.c',
+  'vsock.c',
+  'vsock_backlog.c',
+  'vsock_conn.c',
+  'vsock_mux.c',
+  'vsock_packet.c',
 )
 devices_deps = [base_dep, dependency('liburing', static: link_statically)]
 

@@ -1,0 +1,323 @@
+/*
+ * Section 5.1 of the virtio 1.2 specification. Frames go straight between the guest's buffers and
+ * the TAP; only their headers are copied. The device holds no frame, so it has nothing to save
+ * beyond its features and queues.
+ */
+#include "devices/net.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <linux/virtio_net.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "devices/tap.h"
+#include "devices/virtq_stock.h"
+
+#define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
+#define VLAN_TAG_SIZE 4
+/* What a buffer needs for an IP packet of that size. */
+#define ROOM_FOR(packet_size) (HEADER_SIZE + ETH_HLEN + VLAN_TAG_SIZE + (packet_size))
+#define ROOM_MAX ROOM_FOR(ETH_MAX_MTU)
+
+/* In each direction, before the other devices of the thread get their turn. */
+#define FRAMES_PER_TURN 64
+
+enum direction {
+	RX, /* to the guest */
+	TX,
+	QUEUE_COUNT
+};
+
+struct net {
+	struct virtio_dev dev;
+	struct virtio_net_config config;
+	char tap_name[IFNAMSIZ];
+	int tap_fd;
+	struct watch tap;
+	struct timer next_tx_turn;
+	unsigned int offloads[QUEUE_COUNT]; /* the TUN_F_* that were negotiated */
+	struct virtq_stock rx;
+};
+
+static const struct offload {
+	unsigned int tap_flag;
+	unsigned int feature[QUEUE_COUNT];
+	uint8_t gso_type;
+} offloads[] = {
+	{ TUN_F_CSUM, { VIRTIO_NET_F_GUEST_CSUM, VIRTIO_NET_F_CSUM }, VIRTIO_NET_HDR_GSO_NONE },
+	{ TUN_F_TSO4,
+	  { VIRTIO_NET_F_GUEST_TSO4, VIRTIO_NET_F_HOST_TSO4 },
+	  VIRTIO_NET_HDR_GSO_TCPV4 },
+	{ TUN_F_TSO6,
+	  { VIRTIO_NET_F_GUEST_TSO6, VIRTIO_NET_F_HOST_TSO6 },
+	  VIRTIO_NET_HDR_GSO_TCPV6 },
+	{ TUN_F_UFO, { VIRTIO_NET_F_GUEST_UFO, VIRTIO_NET_F_HOST_UFO }, VIRTIO_NET_HDR_GSO_UDP },
+};
+
+static struct net *to_net(const struct virtio_dev *dev)
+{
+	return container_of((struct virtio_dev *)dev, struct net, dev);
+}
+
+static unsigned int negotiated_offloads(const struct net *net, enum direction direction)
+{
+	unsigned int flags = 0;
+
+	ARRAY_FOR_EACH(offload, offloads)
+		if (virtio_has(&net->dev, offload->feature[direction]))
+			flags |= offload->tap_flag;
+	/* Segmentation cannot be offloaded without the checksums. */
+	return flags & TUN_F_CSUM ? flags : 0;
+}
+
+/* Clears the flags that the receiver may not see. False if the frame needs what is not allowed. */
+static bool vet_header(struct virtio_net_hdr_v1 *header, unsigned int allowed)
+{
+	if (!allowed && header->flags & VIRTIO_NET_HDR_F_NEEDS_CSUM)
+		return false;
+	header->flags &= allowed ? VIRTIO_NET_HDR_F_NEEDS_CSUM | VIRTIO_NET_HDR_F_DATA_VALID : 0;
+	if (header->gso_type == VIRTIO_NET_HDR_GSO_NONE)
+		return true;
+	ARRAY_FOR_EACH(offload, offloads)
+		if (header->gso_type == offload->gso_type)
+			return allowed & offload->tap_flag;
+	return false;
+}
+
+/* From the guest. As on a wire, a frame that cannot be sent is dropped. */
+
+static void send_frame(struct net *net, struct iov_cursor frame)
+{
+	struct virtio_net_hdr_v1 header;
+	struct iovec vec[1 + VIRTQ_SIZE_MAX];
+
+	if (frame.left > ROOM_MAX || !iov_read(&frame, &header, sizeof(header)) ||
+	    frame.left < ETH_HLEN || !vet_header(&header, net->offloads[TX])) {
+		log_warn("%s: a malformed frame from the guest is dropped", net->dev.name);
+		return;
+	}
+	vec[0] = (struct iovec){ &header, sizeof(header) };
+
+	int count = 1 + (int)iov_export(frame, vec + 1, VIRTQ_SIZE_MAX);
+
+	/* EIO says only that the TAP is down. */
+	if (writev(net->tap_fd, vec, count) < 0)
+		log_at(errno == EIO ? LOG_DEBUG : LOG_WARN, "%s: TAP %s refuses a frame: %m",
+		       net->dev.name, net->tap_name);
+}
+
+static void transmit(struct timer *turn)
+{
+	struct net *net = container_of(turn, struct net, next_tx_turn);
+	struct virtq *q = &net->dev.queues[TX];
+	struct virtq_request req;
+	int budget = FRAMES_PER_TURN;
+
+	for (; budget && virtq_pop(q, &req); budget--) {
+		send_frame(net, req.readable);
+		virtq_push(q, req.head, 0);
+	}
+	virtq_flush(q);
+	if (!budget)
+		timer_start(turn, net->dev.loop, 0, transmit);
+}
+
+/* To the guest. */
+
+static bool merges_buffers(const struct net *net)
+{
+	return virtio_has(&net->dev, VIRTIO_NET_F_MRG_RXBUF);
+}
+
+/*
+ * A TAP cuts a frame short if it is read into too little, and cannot be asked for its size first.
+ * So frames are left there until the guest has room for the largest that it should expect.
+ */
+static bool has_room(struct net *net)
+{
+	if (!merges_buffers(net))
+		return virtq_stock_fill(&net->rx, 1);
+
+	bool segments = net->offloads[RX] & ~TUN_F_CSUM;
+	size_t needed = segments ? ROOM_MAX : ROOM_FOR(le16toh(net->config.mtu) ?: ETH_DATA_LEN);
+
+	return virtq_stock_fill(&net->rx, ROOM_MAX) && (net->rx.bytes >= needed || net->rx.is_full);
+}
+
+/* The length counts the header. It is more than the stock holds if the frame did not fit. */
+static ssize_t read_frame(struct net *net, struct virtio_net_hdr_v1 *header)
+{
+	struct iovec vec[1 + VIRTQ_SIZE_MAX + 1];
+	struct iov_cursor room = virtq_stock_cursor(&net->rx);
+	uint8_t overflow;
+	int count = 0;
+
+	iov_skip(&room, sizeof(*header));
+	vec[count++] = (struct iovec){ header, sizeof(*header) };
+	count += (int)iov_export(room, vec + count, VIRTQ_SIZE_MAX);
+	vec[count++] = (struct iovec){ &overflow, sizeof(overflow) };
+	return readv(net->tap_fd, vec, count);
+}
+
+/* Completes the buffers that a frame has been read into. */
+static void deliver_frame(struct virtq_stock *rx, struct virtio_net_hdr_v1 header, size_t length)
+{
+	struct iov_cursor buffers = virtq_stock_cursor(rx);
+	uint16_t count = 0;
+
+	for (size_t covered = 0; covered < length; count++)
+		covered += virtq_stock_length(rx, count);
+	header.num_buffers = htole16(count);
+
+	bool fits = iov_write(&buffers, &header, sizeof(header));
+
+	assert(fits);
+	while (length) {
+		uint32_t written = MIN(length, virtq_stock_length(rx, 0));
+
+		virtq_stock_push(rx, written);
+		length -= written;
+	}
+}
+
+/* False if there is no more to receive for now. */
+static bool receive_frame(struct net *net)
+{
+	struct virtio_net_hdr_v1 header;
+
+	if (!has_room(net)) {
+		watch_set(&net->tap, 0);
+		return false;
+	}
+
+	ssize_t length = read_frame(net, &header);
+
+	if (length < 0 && errno == EBADFD) {
+		log_error("%s: TAP %s has been deleted", net->dev.name, net->tap_name);
+		watch_stop(&net->tap);
+	}
+	if (length < (ssize_t)sizeof(header))
+		return false;
+
+	if ((size_t)length > net->rx.bytes)
+		log_warn("%s: a frame is dropped: the guest's buffers are too small",
+			 net->dev.name);
+	else if (vet_header(&header, net->offloads[RX])) /* it may be from before a reset */
+		deliver_frame(&net->rx, header, length);
+	return true;
+}
+
+static void on_tap(struct watch *watch, uint32_t events)
+{
+	struct net *net = container_of(watch, struct net, tap);
+
+	for (int budget = FRAMES_PER_TURN; budget && receive_frame(net); budget--)
+		;
+	virtq_flush(net->rx.q);
+}
+
+static void net_notify(struct virtio_dev *dev, struct virtq *q)
+{
+	struct net *net = to_net(dev);
+
+	if (q == &dev->queues[TX])
+		transmit(&net->next_tx_turn);
+	else
+		watch_set(&net->tap, EPOLLIN);
+}
+
+static int net_activate(struct virtio_dev *dev, struct error *err)
+{
+	struct net *net = to_net(dev);
+
+	net->offloads[RX] = negotiated_offloads(net, RX);
+	net->offloads[TX] = negotiated_offloads(net, TX);
+	if (tap_set_offloads(net->tap_fd, net->tap_name, net->offloads[RX], err) < 0)
+		return -1;
+	if (watch_start(&net->tap, dev->loop, net->tap_fd, EPOLLIN, on_tap) < 0)
+		return error_errno(err, "cannot watch TAP %s", net->tap_name);
+	return 0;
+}
+
+static void net_drain(struct virtio_dev *dev)
+{
+	virtq_stock_unpop(&to_net(dev)->rx);
+}
+
+static void net_reset(struct virtio_dev *dev)
+{
+	struct net *net = to_net(dev);
+
+	watch_stop(&net->tap);
+	timer_stop(&net->next_tx_turn);
+	virtq_stock_unpop(&net->rx);
+}
+
+static void net_destroy(struct virtio_dev *dev)
+{
+	close(to_net(dev)->tap_fd);
+	free(dev);
+}
+
+static const struct virtio_ops net_ops = {
+	.type = VIRTIO_ID_NET,
+	.activate = net_activate,
+	.notify = net_notify,
+	.drain = net_drain,
+	.reset = net_reset,
+	.destroy = net_destroy,
+};
+
+static void describe(struct net *net, const struct net_config *config)
+{
+	struct virtio_dev *dev = &net->dev;
+
+	virtio_init(dev, &net_ops, QUEUE_COUNT, "network interface %s", config->id);
+	dev->offered_features |= BIT(VIRTIO_NET_F_MRG_RXBUF);
+	ARRAY_FOR_EACH(offload, offloads)
+		dev->offered_features |= BIT(offload->feature[RX]) | BIT(offload->feature[TX]);
+	if (config->mac.is_set) {
+		dev->offered_features |= BIT(VIRTIO_NET_F_MAC);
+		memcpy(net->config.mac, config->mac.bytes, sizeof(net->config.mac));
+	}
+	if (config->mtu) {
+		dev->offered_features |= BIT(VIRTIO_NET_F_MTU);
+		net->config.mtu = htole16(config->mtu);
+	}
+	dev->config = &net->config;
+	dev->config_size = sizeof(net->config);
+}
+
+static int open_tap(const char *name, const struct net *replaced, struct error *err)
+{
+	if (!replaced || !text_equal(replaced->tap_name, name))
+		return tap_open(name, err);
+
+	int fd = fcntl(replaced->tap_fd, F_DUPFD_CLOEXEC, 0);
+
+	return fd < 0 ? error_errno(err, "cannot keep TAP %s", name) : fd;
+}
+
+struct virtio_dev *net_open(const struct net_config *config, const struct virtio_dev *replaced,
+			    struct error *err)
+{
+	AUTO_FREE struct net *net = calloc(1, sizeof(*net));
+
+	if (!net) {
+		error_errno(err, "network interface %s: cannot allocate the device", config->id);
+		return NULL;
+	}
+	describe(net, config);
+	net->tap_fd = open_tap(config->tap_name, replaced ? to_net(replaced) : NULL, err);
+	if (net->tap_fd < 0) {
+		error_prefix(err, "%s", net->dev.name);
+		return NULL;
+	}
+	text_copy(net->tap_name, sizeof(net->tap_name), config->tap_name);
+	net->rx.q = &net->dev.queues[RX];
+	net->rx.min_length = HEADER_SIZE;
+	return &take_pointer(&net)->dev;
+}
