@@ -66,6 +66,7 @@ subdir('boot')
 subdir('jailer')
 subdir('devices')
 subdir('vmm')
+subdir('sandbox')
 subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.

@@ -6,6 +6,7 @@ base_dep = declare_dependency(
     'clock.c',
     'error.c',
     'fd.c',
+    'formats/channel.c',
     'formats/http.c',
     'formats/state.c',
     'guest_mem.c',

@@ -1,3 +1,9 @@
+# The agent, which the lab's init shares.
+agent_dep = declare_dependency(
+  link_with: static_library('agent', 'agent.c', 'process.c', 'spawn.c', dependencies: base_dep),
+  dependencies: base_dep,
+)
+
 # The files that guests and the lab boot. This comes after the programs, as one goes in the image.
 
 lab_files = []

@@ -1,0 +1,21 @@
+/*
+ * Serves the protocol of guest/protocol.h on any number of byte streams of any kind. Commands
+ * inherit the caller's environment, directory, user and limits.
+ */
+#pragma once
+
+#include "base/loop.h"
+
+struct agent {
+	struct watch children;
+	LIST_HEAD(, session) sessions;
+};
+
+/*
+ * From here on the agent reaps every child of this process, as PID 1 must, and SIGCHLD and SIGPIPE
+ * are blocked. Descriptors 0 to 2 must be open.
+ */
+MUST_CHECK int agent_init(struct agent *agent, struct loop *loop, struct error *err);
+
+/* Serves one request. Takes the descriptor, even on failure, and closes it after the host has. */
+MUST_CHECK int agent_serve(struct agent *agent, int fd, struct error *err);

@@ -1,0 +1,52 @@
+/*
+ * The host's end of guest/protocol.h: runs one command through an agent as if it were this
+ * process, passing on the standard streams, the terminal and signals. No byte from the agent is
+ * trusted. hutch-lab shares it.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "base/loop.h"
+
+struct relay_command {
+	char *const *argv;
+	const char *const *variables; /* NAME=VALUE, up to a NULL; or NULL */
+	const char *directory;	      /* NULL for the agent's own */
+	bool pass_input;	      /* otherwise standard input is left unread */
+	/* A bit for each standard stream to put on a terminal. Keys typed there pass raw. */
+	unsigned int terminal_streams;
+
+	/* Zero means for ever. */
+	uint64_t start_timeout_ms; /* for the agent to start the command */
+	uint64_t grace_ms;	   /* for the command to end after SIGHUP, INT, QUIT or TERM */
+};
+
+enum relay_end {
+	RELAY_EXITED,
+	RELAY_KILLED,
+	RELAY_OUT_OF_MEMORY, /* killed by the guest's kernel */
+	RELAY_INTERRUPTED,   /* by a signal, before the start or with the grace used up */
+	RELAY_CANCELLED,     /* one of the caller's own handlers called loop_quit() */
+
+	/* These three fill in the error. */
+	RELAY_FAILED, /* the command could not be run, or its output not be written */
+	RELAY_LOST,   /* the stream ended early, or the agent did not start the command in time */
+	RELAY_GARBLED /* the agent broke the protocol */
+};
+
+struct relay_result {
+	enum relay_end end;
+	int exit_code; /* as a shell's: the command's own, 128 + a signal, 125, 126 or 127 */
+};
+
+/* The signals that are passed on. Block them early, and relay_run() will see those that came. */
+void relay_signals(sigset_t *signals);
+
+/*
+ * Runs the loop, with whatever else the caller has on it, until the command is over. The caller
+ * keeps `fd`. Descriptors 0 to 2 must be open. It leaves relay_signals() and SIGPIPE blocked, so
+ * that the caller gets to clean up, and the terminal as it found it.
+ */
+MUST_CHECK struct relay_result relay_run(struct loop *loop, int fd,
+					 const struct relay_command *command, struct error *err);
