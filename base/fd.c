@@ -124,3 +124,11 @@ bool event_take(int fd)
 
 	return eventfd_read(fd, &count) == 0;
 }
+
+int fd_reserve_standard(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return -1;
+	return 0;
+}

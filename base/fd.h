@@ -12,6 +12,8 @@ MUST_CHECK int fd_write_all(int fd, const void *data, size_t length);
 MUST_CHECK int fd_pwrite_all(int fd, const void *data, size_t length, uint64_t offset);
 
 MUST_CHECK int fd_set_nonblocking(int fd);
+/* Opens /dev/null as each of 0 to 2 that is closed, so that no other file lands there. */
+MUST_CHECK int fd_reserve_standard(void);
 
 /* Appends a file's contents, with an uncounted NUL after them. More than `limit` is EFBIG. */
 MUST_CHECK int file_read(int dir_fd, const char *path, size_t limit, struct buf *contents);

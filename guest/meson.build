@@ -4,7 +4,18 @@ agent_dep = declare_dependency(
   dependencies: base_dep,
 )
 
-# The files that guests and the lab boot. This comes after the programs, as one goes in the image.
+hutch_init = executable(
+  'hutch-init',
+  'main.c',
+  'system.c',
+  arch / 'system.c',
+  dependencies: agent_dep,
+  install: true,
+  install_dir: 'lib/hutch/guest',
+  kwargs: static_program,
+)
+
+# The files that guests and the lab boot.
 
 lab_files = []
 if not get_option('guest')
@@ -44,14 +55,12 @@ lab_files += custom_target(
   install_dir: guest_dir,
 )
 
-if is_variable('hutch_init')
-  custom_target(
-    'root file system',
-    output: 'rootfs.img',
-    input: [find_program('busybox').full_path(), hutch_init],
-    command: [files('../tools/build-rootfs'), '@INPUT@', '@OUTPUT@'],
-    depend_files: [script_library, files('rootfs/etc/group', 'rootfs/etc/hosts', 'rootfs/etc/passwd')],
-    install: true,
-    install_dir: guest_dir,
-  )
-endif
+custom_target(
+  'root file system',
+  output: 'rootfs.img',
+  input: [find_program('busybox').full_path(), hutch_init],
+  command: [files('../tools/build-rootfs'), '@INPUT@', '@OUTPUT@'],
+  depend_files: [script_library, files('rootfs/etc/group', 'rootfs/etc/hosts', 'rootfs/etc/passwd')],
+  install: true,
+  install_dir: guest_dir,
+)

@@ -1,0 +1,160 @@
+/* hutch-init: the guest's PID 1. It prepares the system, then serves the host over vsock. */
+#include <signal.h>
+#include <sys/reboot.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include <linux/vm_sockets.h>
+
+#include "base/cleanup.h"
+#include "base/options.h"
+#include "guest/agent.h"
+#include "guest/protocol.h"
+#include "guest/system.h"
+
+#define ACCEPT_RETRY_MS 100
+
+struct settings {
+	uint64_t port;
+	bool boot_timer;
+	bool help;
+};
+
+struct init {
+	struct loop loop;
+	struct agent agent;
+	struct watch listener;
+	struct timer accept_retry;
+	struct watch signals;
+};
+
+static const struct option_spec options[] = {
+	{ "port", "N", option_u64, offsetof(struct settings, port),
+	  "the vsock port to listen on (1024)" },
+	{ "boot-timer", NULL, option_switch, offsetof(struct settings, boot_timer),
+	  "write to the monitor's boot timer first" },
+	{ "help", NULL, option_switch, offsetof(struct settings, help), "print this",
+	  OPTION_OVERRIDES, 'h' },
+	{ 0 },
+};
+
+static void resume_accepting(struct timer *timer)
+{
+	watch_set(&container_of(timer, struct init, accept_retry)->listener, EPOLLIN);
+}
+
+static void accept_host(struct watch *watch, uint32_t events)
+{
+	struct init *init = container_of(watch, struct init, listener);
+	struct sockaddr_vm peer = { 0 };
+	socklen_t length = sizeof(peer);
+	AUTO_CLOSE int fd = accept4(watch->fd, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC);
+	struct error err;
+
+	if (fd < 0 && errno != EAGAIN) {
+		/* Out of descriptors or memory. Trying again at once would only spin. */
+		watch_set(watch, 0);
+		timer_start(&init->accept_retry, &init->loop, ACCEPT_RETRY_MS, resume_accepting);
+	}
+	/* On a kernel with vsock loopback, any user could otherwise ask for a root shell. */
+	if (fd < 0 || peer.svm_cid != VMADDR_CID_HOST)
+		return;
+	if (agent_serve(&init->agent, take_fd(&fd), &err) < 0)
+		fprintf(stderr, "hutch-init: %s\n", err.message);
+}
+
+static int listen_for_host(struct init *init, uint32_t port, struct error *err)
+{
+	const struct sockaddr_vm address = { .svm_family = AF_VSOCK,
+					     .svm_cid = VMADDR_CID_ANY,
+					     .svm_port = port };
+	AUTO_CLOSE int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0 ||
+	    watch_start(&init->listener, &init->loop, fd, EPOLLIN, accept_host) < 0)
+		return error_errno(err, "cannot listen on vsock port %u", port);
+	take_fd(&fd);
+	return 0;
+}
+
+/* These are the signals of busybox's reboot, halt and poweroff. */
+static void shut_down(struct watch *watch, uint32_t events)
+{
+	struct signalfd_siginfo info;
+
+	if (read(watch->fd, &info, sizeof(info)) > 0)
+		system_shut_down(info.ssi_signo == SIGTERM ? RB_AUTOBOOT : RB_POWER_OFF);
+}
+
+static int watch_for_shutdown(struct init *init, struct error *err)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGUSR1);
+	sigaddset(&signals, SIGUSR2);
+
+	AUTO_CLOSE int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+
+	if (fd < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0 ||
+	    watch_start(&init->signals, &init->loop, fd, EPOLLIN, shut_down) < 0)
+		return error_errno(err, "cannot watch for requests to shut down");
+	take_fd(&fd);
+	return 0;
+}
+
+static int parse_arguments(int argc, char **argv, struct settings *settings, struct error *err)
+{
+	/* The kernel puts the words of its command line that it does not know, if any, first. */
+	while (argc > 1 && argv[1][0] != '-') {
+		argc--;
+		argv++;
+	}
+
+	int first_operand = options_parse(options, argc, argv, settings, err);
+
+	if (first_operand < 0)
+		return -1;
+	if (first_operand < argc)
+		return error_set(err, "unexpected argument %s", argv[first_operand]);
+	if (settings->port >= VMADDR_PORT_ANY)
+		return error_set(err, "--port must be below %u", VMADDR_PORT_ANY);
+	return 0;
+}
+
+static int run(int argc, char **argv, struct error *err)
+{
+	struct settings settings = { .port = AGENT_VSOCK_PORT };
+	static struct init init;
+
+	if (parse_arguments(argc, argv, &settings, err) < 0)
+		return -1;
+	if (settings.help) {
+		puts("Usage, on a guest kernel's command line: init=PATH [-- OPTIONS]\n");
+		options_print_help(options, stdout);
+		return 0;
+	}
+	if (getpid() != 1)
+		return error_set(err, "this is a guest's init, and runs only as PID 1");
+	if (settings.boot_timer && system_write_boot_timer(err) < 0)
+		return -1;
+	system_prepare();
+	if (loop_init(&init.loop, err) < 0 ||
+	    listen_for_host(&init, (uint32_t)settings.port, err) < 0 ||
+	    agent_init(&init.agent, &init.loop, err) < 0 || watch_for_shutdown(&init, err) < 0)
+		return -1;
+	loop_run(&init.loop);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (run(argc, argv, &err) == 0)
+		return EXIT_SUCCESS;
+	fprintf(stderr, "hutch-init: %s\n", err.message);
+	return EXIT_FAILURE;
+}
