@@ -71,6 +71,14 @@ subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
 
+executable(
+  'hutch-jailer',
+  jailer_sources,
+  dependencies: jailer_deps,
+  kwargs: static_program,
+  install: true,
+)
+
 subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: base_dep, link_depends: lab_files, install: true)
 

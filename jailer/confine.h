@@ -4,7 +4,36 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
+
+/*
+ * Moves a process with one thread into a new user namespace, where it holds every capability and
+ * its own ids appear as `uid` and `gid`. It lets an ordinary user take the next two steps.
+ */
+MUST_CHECK int confine_user_namespace(uid_t uid, gid_t gid, struct error *err);
+
+/* Makes new mount, IPC, UTS and cgroup namespaces and, if asked, an empty network namespace. */
+MUST_CHECK int confine_namespaces(const char *host_name, bool new_network, struct error *err);
+
+struct confine_bind {
+	const char *host; /* absolute */
+	const char *jail; /* made if it is missing; no symbolic link is followed on the way */
+	bool read_only;	  /* with all the mounts under it */
+};
+
+/*
+ * After confine_namespaces(): makes the working directory the root, with the binds on it in order,
+ * and lets go of every other mount. What the host mounts in that directory later still appears.
+ */
+MUST_CHECK int confine_root(const struct confine_bind *binds, size_t count, struct error *err);
+
+/* Takes these ids, with no other group. Not for a user namespace, which has its ids already. */
+MUST_CHECK int confine_user(uid_t uid, gid_t gid, struct error *err);
+
+/* Empties every capability set, so that not even executing a program as root brings one back. */
+MUST_CHECK int confine_capabilities(struct error *err);
 
 /*
  * Allow-lists of system calls, from the tables in seccomp/. Filters are inherited and stack, so a

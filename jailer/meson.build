@@ -28,12 +28,29 @@ seccomp_filters = custom_target(
   capture: true,
 )
 
+cap_ng = dependency('libcap-ng', static: link_statically)
+
 confine_dep = declare_dependency(
   link_with: static_library(
     'confine',
+    'beneath.c',
+    'confine_namespaces.c',
+    'confine_privileges.c',
+    'confine_root.c',
     'confine_thread.c',
     seccomp_filters,
-    dependencies: base_dep,
+    dependencies: [base_dep, cap_ng],
   ),
   dependencies: base_dep,
 )
+
+jailer_sources = files('cgroup.c', 'config.c', 'files.c', 'launch.c', 'main.c')
+jailer_deps = [confine_dep]
+if link_statically
+  # Only capng_change_id(), which is never called, wants these. They would bring in all of NSS.
+  foreach function : ['getpwuid', 'initgroups']
+    jailer_deps += declare_dependency(
+      link_args: '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(function),
+    )
+  endforeach
+endif

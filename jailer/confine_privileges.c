@@ -1,0 +1,33 @@
+#include <cap-ng.h>
+#include <grp.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "jailer/confine.h"
+
+/* capng_change_id() would do this, but it needs NSS, which a static program cannot load. */
+int confine_user(uid_t uid, gid_t gid, struct error *err)
+{
+	/* Emptying the bounding set, which comes next, takes a capability. */
+	if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
+		return error_errno(err, "cannot keep capabilities while changing user");
+	if (setgroups(0, NULL) < 0)
+		return error_errno(err, "cannot leave the supplementary groups");
+	if (setresgid(gid, gid, gid) < 0)
+		return error_errno(err, "cannot change to gid %u", gid);
+	if (setresuid(uid, uid, uid) < 0)
+		return error_errno(err, "cannot change to uid %u", uid);
+	return 0;
+}
+
+int confine_capabilities(struct error *err)
+{
+	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
+		return error_errno(err, "cannot give up the privileges of uid 0");
+	/* The kernel empties the ambient set along with the permitted one. */
+	capng_clear(CAPNG_SELECT_BOTH);
+	if (capng_apply(CAPNG_SELECT_BOTH) < 0)
+		return error_errno(err, "cannot drop capabilities");
+	return 0;
+}
