@@ -1,0 +1,108 @@
+#include "tests/bare/virtio.h"
+
+#include <linux/virtio_config.h>
+#include <linux/virtio_mmio.h>
+
+#define DEVICES_MAX 32
+#define MAGIC 0x74726976
+#define STATUS_FOUND (VIRTIO_CONFIG_S_ACKNOWLEDGE | VIRTIO_CONFIG_S_DRIVER)
+#define STATUS_AGREED (STATUS_FOUND | VIRTIO_CONFIG_S_FEATURES_OK)
+
+#define REGISTER(name) registers[VIRTIO_MMIO_##name / sizeof(uint32_t)]
+
+/* The guest lies below 4 GiB, so the upper half of each address stays zero. */
+static void start_queue(volatile uint32_t *registers, struct queue *queue, uint16_t number)
+{
+	queue->notify = &REGISTER(QUEUE_NOTIFY);
+	queue->number = number;
+	queue->available.flags = VRING_AVAIL_F_NO_INTERRUPT;
+
+	REGISTER(QUEUE_SEL) = number;
+	if (REGISTER(QUEUE_NUM_MAX) < QUEUE_SIZE)
+		fail("a queue is missing or too small");
+	REGISTER(QUEUE_NUM) = QUEUE_SIZE;
+	REGISTER(QUEUE_DESC_LOW) = (uint32_t)(uintptr_t)queue->descriptors;
+	REGISTER(QUEUE_AVAIL_LOW) = (uint32_t)(uintptr_t)&queue->available;
+	REGISTER(QUEUE_USED_LOW) = (uint32_t)(uintptr_t)&queue->used;
+	REGISTER(QUEUE_READY) = 1;
+}
+
+static void start_device(struct device *device, unsigned int queue_count)
+{
+	volatile uint32_t *registers = device->registers;
+
+	if (REGISTER(MAGIC_VALUE) != MAGIC || REGISTER(VERSION) != 2)
+		fail("a device is not virtio-mmio version 2");
+	REGISTER(STATUS) = 0;
+	REGISTER(STATUS) = VIRTIO_CONFIG_S_ACKNOWLEDGE;
+	REGISTER(STATUS) = STATUS_FOUND;
+	REGISTER(DRIVER_FEATURES_SEL) = VIRTIO_F_VERSION_1 / 32;
+	REGISTER(DRIVER_FEATURES) = BIT(VIRTIO_F_VERSION_1 % 32);
+	REGISTER(STATUS) = STATUS_AGREED;
+	for (unsigned int i = 0; i < queue_count; i++)
+		start_queue(registers, &device->queues[i], (uint16_t)i);
+	REGISTER(STATUS) = STATUS_AGREED | VIRTIO_CONFIG_S_DRIVER_OK;
+	if (REGISTER(STATUS) != (STATUS_AGREED | VIRTIO_CONFIG_S_DRIVER_OK))
+		fail("a device did not start");
+}
+
+struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count)
+{
+	static struct device devices[DEVICES_MAX];
+	volatile uint32_t *registers;
+
+	for (unsigned int i = 0; i < DEVICES_MAX && (registers = arch_virtio_window(i)); i++) {
+		if (REGISTER(DEVICE_ID) != id || nth-- > 0)
+			continue;
+		if (!devices[i].registers) {
+			devices[i].registers = registers;
+			start_device(&devices[i], queue_count);
+		}
+		return &devices[i];
+	}
+	fail("no such device");
+}
+
+uint32_t virtio_config(const struct device *device, size_t offset)
+{
+	return device->registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)];
+}
+
+void queue_submit(struct queue *queue, unsigned int slot, const struct buffer *buffers,
+		  unsigned int count)
+{
+	uint16_t head = (uint16_t)(slot * REQUEST_BUFFERS_MAX), index = queue->available.index;
+
+	for (unsigned int i = 0; i < count; i++)
+		queue->descriptors[head + i] = (struct vring_desc){
+			.addr = buffers[i].address,
+			.len = buffers[i].length,
+			.flags = (buffers[i].device_writes ? VRING_DESC_F_WRITE : 0) |
+				 (i + 1 < count ? VRING_DESC_F_NEXT : 0),
+			.next = (uint16_t)(head + i + 1),
+		};
+	queue->available.ring[index % QUEUE_SIZE] = head;
+	__atomic_store_n(&queue->available.index, index + 1, __ATOMIC_SEQ_CST);
+	*queue->notify = queue->number;
+}
+
+uint32_t queue_wait(struct queue *queue, unsigned int *slot)
+{
+	while (__atomic_load_n(&queue->used.index, __ATOMIC_ACQUIRE) == queue->next_used)
+		;
+
+	struct vring_used_elem used = queue->used.ring[queue->next_used++ % QUEUE_SIZE];
+
+	if (used.id >= QUEUE_SIZE || used.id % REQUEST_BUFFERS_MAX)
+		fail("a device completed a request that was never made");
+	*slot = used.id / REQUEST_BUFFERS_MAX;
+	return used.len;
+}
+
+uint32_t queue_call(struct queue *queue, const struct buffer *buffers, unsigned int count)
+{
+	unsigned int slot;
+
+	queue_submit(queue, 0, buffers, count);
+	return queue_wait(queue, &slot);
+}

@@ -1,0 +1,24 @@
+ENTRY(entry_64)
+
+PHDRS {
+	text PT_LOAD;
+	data PT_LOAD;
+	notes PT_NOTE;
+}
+
+SECTIONS {
+	. = 1M;
+	.text : { *(.text*) *(.rodata*) } :text
+	.notes : { KEEP(*(.note.pvh)) } :text :notes
+	. = ALIGN(4K);
+	.data : { *(.data*) } :data
+	.bss : { *(.bss*) } :data
+	/DISCARD/ : { *(.eh_frame) *(.note.*) }
+}
+
+tss_low = ABSOLUTE(tss) & 0xffff;
+tss_high = ABSOLUTE(tss) >> 16;
+handler_low = ABSOLUTE(on_invalid_opcode) & 0xffff;
+handler_high = ABSOLUTE(on_invalid_opcode) >> 16;
+
+ASSERT(. <= 16M, "tests use the memory from 16 MiB up")
