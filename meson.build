@@ -80,6 +80,6 @@ executable(
 )
 
 subdir('guest')
-executable('hutch-lab', lab_sources, dependencies: base_dep, link_depends: lab_files, install: true)
+executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 
 subdir('tests/unit')

@@ -49,7 +49,7 @@ lab_files += custom_target(
 lab_files += custom_target(
   'lab init',
   output: 'lab-init',
-  input: lab_init,
+  input: executable('lab-init-full', lab_init_sources, dependencies: agent_dep, kwargs: static_program),
   command: [find_program('strip'), '-o', '@OUTPUT@', '@INPUT@'],
   install: true,
   install_dir: guest_dir,

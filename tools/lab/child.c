@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "tools/lab/lab.h"
 
 /* QEMU, and a virtiofsd for the root and for each share. */
@@ -17,7 +19,8 @@ static int arrange_descriptors(const struct child *child)
 	int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
 	if (null_fd < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
-	    dup2(child->log_fd, STDOUT_FILENO) < 0 || dup2(child->log_fd, STDERR_FILENO) < 0 ||
+	    dup2(child->output_fd, STDOUT_FILENO) < 0 ||
+	    dup2(child->output_fd, STDERR_FILENO) < 0 ||
 	    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
 		return -1;
 	for (size_t i = 0; i < child->kept_count; i++) {
@@ -61,6 +64,22 @@ int child_start(const struct child *child, struct error *err)
 		return error_errno(err, "cannot fork for %s", child->argv[0]);
 	children[child_count++] = pid;
 	return fd_read_all(reader, err, sizeof(*err)) > 0 ? -1 : 0;
+}
+
+int child_capture(const char *const *argv, struct buf *output, struct error *err)
+{
+	AUTO_CLOSE int fd = memfd_create("output", MFD_CLOEXEC);
+	char path[32];
+
+	if (fd < 0)
+		return error_errno(err, "cannot make a file for the output of %s", argv[0]);
+	if (child_start(&(struct child){ .argv = argv, .output_fd = fd }, err) < 0)
+		return -1;
+	waitpid(children[--child_count], NULL, 0);
+	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	if (file_read(AT_FDCWD, path, MIB, output) < 0)
+		return error_errno(err, "cannot read the output of %s", argv[0]);
+	return 0;
 }
 
 void children_end(void)

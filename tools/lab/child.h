@@ -4,11 +4,12 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 struct child {
 	const char *const *argv;
-	int log_fd;	     /* becomes its standard output and error */
+	int output_fd;	     /* becomes its standard output and error */
 	const int *kept_fds; /* the only others that it inherits */
 	size_t kept_count;
 	int (*prepare)(struct error *err); /* runs in the new process, unless NULL */
@@ -16,5 +17,7 @@ struct child {
 
 /* Returns once the program has been executed. */
 MUST_CHECK int child_start(const struct child *child, struct error *err);
+/* Runs a program to its end, whatever its status, and collects its output with a NUL after it. */
+MUST_CHECK int child_capture(const char *const *argv, struct buf *output, struct error *err);
 /* Kills every child and waits until they are gone. */
 void children_end(void);

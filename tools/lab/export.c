@@ -106,46 +106,47 @@ static int open_connected_listener(int *connection, struct error *err)
 }
 
 /* Options are separated by commas, and a backslash escapes. */
-static void format_source(struct buf *option, const char *path)
+static void append_escaped(struct buf *option, const char *path)
 {
-	buf_printf(option, "source=");
 	for (const char *c = path; *c; c++)
 		buf_printf(option, "%s%c", *c == ',' || *c == '\\' ? "\\" : "", *c);
 }
 
-int export_start(const char *path, enum export_mode mode, int log_fd, struct error *err)
+static int start_daemon(const struct lab *lab, unsigned int index, int listener, struct error *err)
 {
+	bool is_root = index == 0;
+	/* The lab never asks again about what it caches always, so a counted one need not wait. */
+	const char *cache = is_root || lab->counted ? "cache=always" : "cache=auto";
 	const char *virtiofsd = find_virtiofsd();
-	AUTO_BUF struct buf source = {};
-	AUTO_CLOSE int connection = -1;
+	AUTO_BUF struct buf options = {};
 	char fd_option[32];
 
 	if (!virtiofsd)
 		return error_set(err, "cannot find virtiofsd: install the package of that name, "
 				      "or qemu-system-common on Debian 12");
-
-	AUTO_CLOSE int listener = open_connected_listener(&connection, err);
-
-	if (listener < 0)
-		return -1;
 	text_format(fd_option, sizeof(fd_option), "--fd=%d", listener);
-	format_source(&source, path);
-	if (source.failed)
+	buf_printf(&options, "sandbox=chroot,log_level=err,%s,source=", cache);
+	append_escaped(&options, is_root ? "/" : lab->shares[index - 1]);
+	if (options.failed)
 		return error_set(err, "out of memory");
 
-	bool frozen = mode == EXPORT_FROZEN;
-	const char *options = frozen ? "sandbox=chroot,cache=always" : "sandbox=chroot,cache=auto";
-	const char *argv[] = {
-		virtiofsd, fd_option,	    "-o", (char *)source.data, "-o", options,
-		"-o",	   "log_level=err", NULL,
-	};
 	struct child child = {
-		.argv = argv,
-		.log_fd = log_fd,
+		.argv = (const char *[]){ virtiofsd, fd_option, "-o", (char *)options.data, NULL },
+		.output_fd = lab->log_fd,
 		.kept_fds = &listener,
 		.kept_count = 1,
-		.prepare = frozen ? become_root_without_writing : become_root,
+		.prepare = is_root ? become_root_without_writing : become_root,
 	};
 
-	return child_start(&child, err) < 0 ? -1 : take_fd(&connection);
+	return child_start(&child, err);
+}
+
+int export_start(const struct lab *lab, unsigned int index, struct error *err)
+{
+	AUTO_CLOSE int connection = -1;
+	AUTO_CLOSE int listener = open_connected_listener(&connection, err);
+
+	if (listener < 0 || start_daemon(lab, index, listener, err) < 0)
+		return -1;
+	return take_fd(&connection);
 }

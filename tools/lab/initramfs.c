@@ -83,7 +83,7 @@ static int add_modules(struct initramfs *initramfs, const char *list, struct err
 		return -1;
 	for (char *name = strtok_r((char *)names.data, "\n", &rest); name;
 	     name = strtok_r(NULL, "\n", &rest)) {
-		text_format(source, sizeof(source), "debian/modules/%s", name);
+		text_format(source, sizeof(source), "debian/lab-modules/%s", name);
 		if (add_guest_file(initramfs, source, name, err) < 0)
 			return -1;
 		plan_add(initramfs, PLAN_MODULE, name);
@@ -94,6 +94,7 @@ static int add_modules(struct initramfs *initramfs, const char *list, struct err
 static void plan_files(struct initramfs *initramfs)
 {
 	const struct lab *lab = initramfs->lab;
+	const char *copies = (const char *)lab->copies.data;
 
 	plan_add(initramfs, PLAN_REVEAL, lab->programs_dir);
 	plan_add(initramfs, PLAN_REVEAL, lab->guest_dir);
@@ -105,8 +106,18 @@ static void plan_files(struct initramfs *initramfs)
 		if (path && *path == '/')
 			plan_add(initramfs, PLAN_DIRECTORY, path);
 	}
-	for (size_t i = 0; i < lab->copies.count; i++)
-		plan_add(initramfs, PLAN_COPY, lab->copies.items[i]);
+	for (size_t at = 0; at < lab->copies.length; at += strlen(copies + at) + 1)
+		plan_add(initramfs, PLAN_COPY, copies + at);
+}
+
+static void plan_umask(struct initramfs *initramfs)
+{
+	mode_t mask = umask(0);
+	char text[8];
+
+	umask(mask);
+	text_format(text, sizeof(text), "%o", mask);
+	plan_add(initramfs, PLAN_UMASK, text);
 }
 
 static int assemble(struct initramfs *initramfs, struct error *err)
@@ -118,11 +129,12 @@ static int assemble(struct initramfs *initramfs, struct error *err)
 	if (initramfs->lab->network && add_modules(initramfs, "debian/network.modules", err) < 0)
 		return -1;
 	plan_files(initramfs);
+	plan_umask(initramfs);
 	if (initramfs->lab->network)
 		plan_add(initramfs, PLAN_NETWORK, "eth0");
 
 	cpio_add(&initramfs->archive, PLAN_FILE, &initramfs->plan);
-	if (initramfs->archive.failed || initramfs->plan.failed)
+	if (initramfs->archive.failed || initramfs->plan.failed || initramfs->lab->copies.failed)
 		return error_set(err, "out of memory");
 	return 0;
 }

@@ -12,7 +12,6 @@
 
 #include "base/buf.h"
 #include "base/error.h"
-#include "base/options.h"
 
 #define LAB_SHARES_MAX 16
 
@@ -21,15 +20,16 @@ struct lab {
 	bool counted;
 	bool network;
 	uint64_t memory_mib;
-	struct option_list copies;
 
+	char working_dir[PATH_MAX];
 	char programs_dir[PATH_MAX];
 	char guest_dir[PATH_MAX];
 	/* Real paths, none of them inside another. */
 	char shares[LAB_SHARES_MAX][PATH_MAX];
 	unsigned int share_count;
+	struct buf copies; /* absolute paths, back to back with their NULs */
 
-	/* A file in RAM for all that the kernel, QEMU and virtiofsd have to say. */
+	/* Takes all that the kernel, QEMU and virtiofsd have to say. */
 	int log_fd;
 };
 
@@ -42,17 +42,22 @@ struct lab_machine {
 
 extern const struct lab_machine lab_machine;
 
+/* Finds the three directories, and shares the current one unless the lab needs its own. */
+MUST_CHECK int files_locate(struct lab *lab, struct error *err);
+MUST_CHECK int files_share(struct lab *lab, const char *path, struct error *err);
+/* A program is copied with its libraries. */
+MUST_CHECK int files_copy(struct lab *lab, const char *path, struct error *err);
+/* Copies hutch's programs and its guest, as far as they are built. */
+MUST_CHECK int files_copy_product(struct lab *lab, struct error *err);
+
 /* Returns a file in RAM that holds the lab's first process, its plan and the kernel modules. */
 MUST_CHECK int initramfs_create(const struct lab *lab, struct error *err);
 
-enum export_mode {
-	/* Read-only, and taken not to change: the lab remembers whatever it has looked at. */
-	EXPORT_FROZEN,
-	EXPORT_SHARED,
-};
-
-/* Starts a virtiofsd, and returns the socket on which QEMU talks to it. */
-MUST_CHECK int export_start(const char *path, enum export_mode mode, int log_fd, struct error *err);
+/*
+ * Starts a virtiofsd, and returns the socket on which QEMU talks to it. Export 0 is the host's
+ * root, read-only; the shares follow.
+ */
+MUST_CHECK int export_start(const struct lab *lab, unsigned int index, struct error *err);
 
 /* Starts the lab, and returns a socket that leads to its first process. */
 MUST_CHECK int qemu_start(const struct lab *lab, struct error *err);

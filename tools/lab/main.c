@@ -1,116 +1,215 @@
 #include <fcntl.h>
-#include <libgen.h>
+#include <paths.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
-#include "base/fd.h"
+#include "base/options.h"
 #include "base/text.h"
+#include "guest/protocol.h"
+#include "sandbox/relay.h"
 #include "tools/lab/child.h"
 #include "tools/lab/lab.h"
 
-#define EXIT_LAB_FAILED 125
-#define DEFAULT_MEMORY_MIB 4096
+#define EXIT_LAB_FAILED AGENT_FAILURE_OTHER
+
+#define MEMORY_DEFAULT_MIB 4096
+#define MEMORY_MIN_MIB 256
+#define MEMORY_MAX_MIB (512 * 1024)
+#define START_TIMEOUT_MS (10 * 60 * 1000)
+#define LOG_TAIL_SIZE 4096
 
 struct arguments {
 	struct lab lab;
 	struct option_list shares;
+	struct option_list copies;
+	const char *log_path;
 	bool help;
+	bool version;
 };
+
+static int option_memory(void *field, const char *value, struct error *err)
+{
+	uint64_t *memory_mib = field;
+
+	if (!text_to_u64(value, MEMORY_MAX_MIB, memory_mib) || *memory_mib < MEMORY_MIN_MIB)
+		return error_set(err, "%s is not a number from %d to %d", value, MEMORY_MIN_MIB,
+				 MEMORY_MAX_MIB);
+	return 0;
+}
 
 #define FIELD(name) offsetof(struct arguments, name)
 
 static const struct option_spec option_table[] = {
-	{ "share", "DIR", option_list, FIELD(shares), "let the lab write to DIR as well",
+	{ "share", "DIR", option_list, FIELD(shares),
+	  "let the lab change DIR, as it can the current directory", OPTION_REPEATABLE },
+	{ "counted", NULL, option_switch, FIELD(lab.counted),
+	  "advance the clock by 1 ns for each instruction, and skip idle time" },
+	{ "copy", "PATH", option_list, FIELD(copies),
+	  "first copy a file, a directory, or a program and its libraries into the lab's RAM",
 	  OPTION_REPEATABLE },
-	{ "counted", NULL, option_switch, FIELD(lab.counted), "count instructions as time" },
-	{ "copy", "PATH", option_list, FIELD(lab.copies), "copy PATH into the lab's RAM first",
-	  OPTION_REPEATABLE },
-	{ "memory", "MIB", option_u64, FIELD(lab.memory_mib), "the lab's RAM" },
-	{ "network", NULL, option_switch, FIELD(lab.network), "give the lab a network" },
+	{ "memory", "MIB", option_memory, FIELD(lab.memory_mib), "the lab's RAM (default 4096)" },
+	{ "network", NULL, option_switch, FIELD(lab.network),
+	  "add a network device, which reaches whatever this host can" },
+	{ "log", "FILE", option_string, FIELD(log_path),
+	  "write what the lab's kernel and QEMU say to FILE" },
 	{ "help", NULL, option_switch, FIELD(help), "print this help", OPTION_OVERRIDES, 'h' },
+	{ "version", NULL, option_switch, FIELD(version), "print the version", OPTION_OVERRIDES },
 	{},
 };
 
-static int locate(struct lab *lab, struct error *err)
+static void print_help(void)
 {
-	char path[PATH_MAX];
+	printf("Usage: hutch-lab [OPTIONS] [--] [CMD...]\n\n"
+	       "Runs CMD, or a shell, as root on an emulated host that has working KVM.\n"
+	       "Exits with CMD's code, or with %d if the lab itself fails.\n\n",
+	       EXIT_LAB_FAILED);
+	options_print_help(option_table, stdout);
+}
 
-	if (!realpath("/proc/self/exe", lab->programs_dir))
-		return error_errno(err, "cannot resolve /proc/self/exe");
-	dirname(lab->programs_dir);
-	text_format(path, sizeof(path), "%s/guest", lab->programs_dir);
-	if (!realpath(path, lab->guest_dir))
-		return error_errno(err, "cannot find %s", path);
+/* Otherwise a socket of ours could be taken for one of them. */
+static int fill_standard_streams(struct error *err)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return error_errno(err, "cannot open /dev/null");
+	}
 	return 0;
 }
 
-static int add_share(struct lab *lab, const char *path, struct error *err)
+static int open_log(const char *path, struct error *err)
 {
-	if (lab->share_count == LAB_SHARES_MAX || !realpath(path, lab->shares[lab->share_count]))
-		return error_errno(err, "cannot share %s", path);
-	if (lab->share_count == 0 || !text_after(lab->shares[lab->share_count], lab->shares[0]))
-		lab->share_count++;
-	return 0;
+	int fd = path ? open(path, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666) :
+			memfd_create("log", MFD_CLOEXEC);
+
+	return fd < 0 ? error_errno(err, "cannot create %s", path ?: "the lab's log") : fd;
 }
 
-static int run(struct arguments *args, char **argv, struct error *err)
+static void print_log_tail(int log_fd)
 {
-	static char data[32768];
+	char tail[LOG_TAIL_SIZE];
+	off_t size = lseek(log_fd, 0, SEEK_END);
+	ssize_t length = pread(log_fd, tail, sizeof(tail), MAX(size - LOG_TAIL_SIZE, 0));
+
+	for (ssize_t i = 0; i < length; i++) {
+		if (tail[i] != '\r')
+			fputc(tail[i], stderr);
+	}
+}
+
+static int describe_lab(struct arguments *args, struct error *err)
+{
 	struct lab *lab = &args->lab;
-	struct buf request = {};
-	uint32_t word;
 
-	if (locate(lab, err) < 0)
+	if (files_locate(lab, err) < 0)
 		return -1;
 	for (size_t i = 0; i < args->shares.count; i++) {
-		if (add_share(lab, args->shares.items[i], err) < 0)
+		if (files_share(lab, args->shares.items[i], err) < 0)
 			return -1;
 	}
-	lab->log_fd = memfd_create("log", MFD_CLOEXEC);
-
-	int port = add_share(lab, ".", err) < 0 ? -1 : qemu_start(lab, err);
-
-	if (port < 0)
+	for (size_t i = 0; i < args->copies.count; i++) {
+		if (files_copy(lab, args->copies.items[i], err) < 0)
+			return -1;
+	}
+	if (lab->counted && files_copy_product(lab, err) < 0)
 		return -1;
-	buf_printf(&request, "%s%cePATH=%s:%s%c", getcwd(NULL, 0), 0, lab->programs_dir,
-		   getenv("PATH"), 0);
-	for (; *argv; argv++)
-		buf_printf(&request, "a%s%c", *argv, 0);
-	for (char **variable = environ; *variable; variable++) {
-		if (!text_after(*variable, "PATH="))
-			buf_printf(&request, "e%s%c", *variable, 0);
+	lab->log_fd = open_log(args->log_path, err);
+	return lab->log_fd < 0 ? -1 : 0;
+}
+
+/* Root's own directories come last, for a user whose PATH lacks them. */
+static int extend_path(const struct lab *lab, struct error *err)
+{
+	AUTO_BUF struct buf path = {};
+
+	buf_printf(&path, "%s:%s:/usr/sbin:/sbin", lab->programs_dir,
+		   getenv("PATH") ?: _PATH_DEFPATH);
+	if (path.failed || setenv("PATH", (char *)path.data, true) < 0)
+		return error_set(err, "out of memory");
+	return 0;
+}
+
+/* A job in the background would be stopped for touching its terminal's input. */
+static bool input_is_ours(void)
+{
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+	return foreground < 0 || foreground == getpgrp();
+}
+
+static struct relay_command describe_command(const struct lab *lab, char *const *argv)
+{
+	struct relay_command command = {
+		.argv = argv,
+		.variables = (const char *const *)environ,
+		.directory = lab->working_dir,
+		.pass_input = input_is_ours(),
+		.start_timeout_ms = START_TIMEOUT_MS,
+	};
+
+	for (int fd = command.pass_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		command.terminal_streams |= isatty(fd) << fd;
+	return command;
+}
+
+/* Only the frame that reports the command's end counts as completion: QEMU exits 0 on a crash. */
+static int run_command(const struct lab *lab, int port, char *const *argv, int *exit_code,
+		       struct error *err)
+{
+	struct relay_command command = describe_command(lab, argv);
+	struct loop loop;
+
+	if (loop_init(&loop, err) < 0)
+		return -1;
+
+	struct relay_result result = relay_run(&loop, port, &command, err);
+
+	loop_destroy(&loop);
+	*exit_code = result.exit_code;
+	switch (result.end) {
+	case RELAY_FAILED:
+		return -1;
+	case RELAY_LOST:
+	case RELAY_GARBLED:
+		print_log_tail(lab->log_fd);
+		return error_set(err, "the lab died before the command finished");
+	case RELAY_OUT_OF_MEMORY:
+		return error_set(err, "the lab ran out of memory: give it more with --memory");
+	default:
+		return 0;
 	}
-	word = request.length;
-	if (fd_write_all(port, &word, 4) < 0 || fd_write_all(port, request.data, word) < 0)
-		return error_errno(err, "cannot write to the lab");
-	while (fd_read_all(port, &word, 4) == 4) {
-		if (!(word & 255))
-			return word >> 8;
-		if (fd_read_all(port, data, word >> 8) < 0 ||
-		    fd_write_all(word & 255, data, word >> 8) < 0)
-			break;
-	}
-	fprintf(stderr, "%.*s", (int)pread(lab->log_fd, data, sizeof(data), 0), data);
-	return error_set(err, "the lab died before the command finished");
+}
+
+static int run(struct arguments *args, char *const *argv, int *exit_code, struct error *err)
+{
+	char default_shell[] = _PATH_BSHELL;
+	char *shell[] = { getenv("SHELL") ?: default_shell, NULL };
+
+	if (fill_standard_streams(err) < 0 || describe_lab(args, err) < 0)
+		return -1;
+
+	AUTO_CLOSE int port = qemu_start(&args->lab, err);
+
+	if (port < 0 || extend_path(&args->lab, err) < 0)
+		return -1;
+	return run_command(&args->lab, port, *argv ? argv : shell, exit_code, err);
 }
 
 int main(int argc, char **argv)
 {
-	static struct arguments args = { .lab.memory_mib = DEFAULT_MEMORY_MIB };
+	static struct arguments args = { .lab.memory_mib = MEMORY_DEFAULT_MIB };
+	int exit_code = EXIT_LAB_FAILED;
 	struct error err;
 	int first = options_parse(option_table, argc, argv, &args, &err);
 
-	if (args.help || first == argc) {
-		printf("Usage: hutch-lab [OPTIONS] -- CMD...\n\n");
-		options_print_help(option_table, stdout);
-		return args.help ? 0 : EXIT_LAB_FAILED;
+	if (first >= 0 && args.help) {
+		print_help();
+		return EXIT_SUCCESS;
 	}
-
-	int status = first < 0 ? -1 : run(&args, argv + first, &err);
-
+	if (first >= 0 && args.version) {
+		puts("hutch-lab " HUTCH_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (first < 0 || run(&args, argv + first, &exit_code, &err) < 0)
+		fprintf(stderr, "hutch-lab: %s\n", err.message);
 	children_end();
-	if (status >= 0)
-		return status;
-	fprintf(stderr, "hutch-lab: %s\n", err.message);
-	return EXIT_LAB_FAILED;
+	return exit_code;
 }

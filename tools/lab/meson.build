@@ -1,11 +1,11 @@
-lab_sources = files('child.c', 'export.c', 'initramfs.c', 'main.c', 'qemu.c', '@0@.c'.format(arch))
-
-lab_init = executable(
-  'lab-init',
-  'copy.c',
-  'init.c',
-  'network.c',
-  'system.c',
-  dependencies: base_dep,
-  kwargs: static_program,
+lab_sources = files(
+  'child.c',
+  'export.c',
+  'files.c',
+  'initramfs.c',
+  'main.c',
+  'qemu.c',
+  arch + '.c',
 )
+
+lab_init_sources = files('copy.c', 'init.c', 'network.c', 'system.c')

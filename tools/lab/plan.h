@@ -13,6 +13,7 @@
 
 enum plan_step {
 	PLAN_VERSION = 'v',   /* not a path: HUTCH_VERSION */
+	PLAN_UMASK = 'u',     /* not a path: the command's umask, in octal */
 	PLAN_MODULE = 'm',    /* load this kernel module, from the initramfs */
 	PLAN_REVEAL = 'r',    /* show this directory of the host's even if it is under /tmp */
 	PLAN_SHARE = 's',     /* mount the next shared directory here */
@@ -21,5 +22,4 @@ enum plan_step {
 	PLAN_NETWORK = 'n',   /* not a path: bring up this interface, on QEMU's user network */
 };
 
-/* Export 0 is the host's root. The shared directories follow, in the order of their steps. */
 #define EXPORT_TAG_FORMAT "export%u"

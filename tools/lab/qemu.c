@@ -1,4 +1,5 @@
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
@@ -96,8 +97,7 @@ static int add_kernel(struct command *command, const struct lab *lab, struct err
 static int add_exports(struct command *command, const struct lab *lab, struct error *err)
 {
 	for (unsigned int i = 0; i <= lab->share_count; i++) {
-		int fd = i == 0 ? export_start("/", EXPORT_FROZEN, lab->log_fd, err) :
-				  export_start(lab->shares[i - 1], EXPORT_SHARED, lab->log_fd, err);
+		int fd = export_start(lab, i, err);
 
 		if (fd < 0)
 			return -1;
@@ -137,7 +137,7 @@ int qemu_start(const struct lab *lab, struct error *err)
 
 	struct child child = {
 		.argv = (const char *const *)command.argv,
-		.log_fd = lab->log_fd,
+		.output_fd = lab->log_fd,
 		.kept_fds = command.fds,
 		.kept_count = command.fd_count,
 	};

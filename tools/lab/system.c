@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -131,6 +132,12 @@ static int step_network(struct system *system, const char *interface, struct err
 	return network_start(interface, err);
 }
 
+static int step_umask(struct system *system, const char *octal, struct error *err)
+{
+	umask(strtoul(octal, NULL, 8));
+	return 0;
+}
+
 typedef int step_handler(struct system *system, const char *argument, struct error *err);
 
 /* Runs every step of one kind. */
@@ -178,8 +185,17 @@ static int set_up_own_files(struct error *err)
 		if (symlink(link->target, link->path) < 0)
 			return error_errno(err, "cannot make %s", link->path);
 	}
-	if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0)
-		return error_errno(err, "cannot set the host name");
+	return 0;
+}
+
+/* The command gets the limits that systemd would give it, and no variable of the kernel's. */
+static int set_up_process(struct error *err)
+{
+	static const struct rlimit descriptors = { 1024, 512 * 1024 };
+
+	if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 ||
+	    setrlimit(RLIMIT_NOFILE, &descriptors) < 0 || clearenv() != 0)
+		return error_errno(err, "cannot set up the command's surroundings");
 	return 0;
 }
 
@@ -200,7 +216,9 @@ int system_set_up(struct error *err)
 	    set_up_own_files(err) < 0 || follow(&system, PLAN_REVEAL, reveal, err) < 0 ||
 	    follow(&system, PLAN_SHARE, mount_next_export, err) < 0 ||
 	    follow(&system, PLAN_DIRECTORY, step_directory, err) < 0 ||
-	    follow(&system, PLAN_COPY, step_copy, err) < 0 || network_start_loopback(err) < 0)
+	    follow(&system, PLAN_COPY, step_copy, err) < 0 || network_start_loopback(err) < 0 ||
+	    follow(&system, PLAN_NETWORK, step_network, err) < 0 ||
+	    follow(&system, PLAN_UMASK, step_umask, err) < 0)
 		return -1;
-	return follow(&system, PLAN_NETWORK, step_network, err);
+	return set_up_process(err);
 }
