@@ -66,10 +66,13 @@ subdir('boot')
 subdir('jailer')
 subdir('devices')
 subdir('vmm')
+subdir('api')
 subdir('sandbox')
 subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
+
+executable('hutch-vmm', 'api/main.c', dependencies: api_dep, kwargs: static_program, install: true)
 
 executable(
   'hutch-jailer',

@@ -5,9 +5,6 @@
 
 #include "base/text.h"
 
-/* Far beyond any host, and well within what one of KVM's memory slots can hold. */
-#define MEM_SIZE_MAX_MIB (4 * MIB)
-
 void spec_init(struct vm_spec *spec)
 {
 	spec->machine = (struct machine_config){ .vcpu_count = 1, .mem_size_mib = 128 };

@@ -12,6 +12,8 @@
 
 #define VM_VCPUS_MAX 32
 #define VM_DEVICES_MAX 17
+/* Far beyond any host, and well within what one of KVM's memory slots can hold. */
+#define MEM_SIZE_MAX_MIB (4 * MIB)
 
 struct machine_config {
 	uint32_t vcpu_count;

@@ -53,5 +53,5 @@ RULES(files) = {
 	ALLOW(faccessat2, JAIL), ALLOW(ftruncate, JAIL), ALLOW(getdents64, JAIL),
 	ALLOW(mkdirat, JAIL),	 ALLOW(pipe2, JAIL),	 ALLOW(readlinkat, JAIL),
 	ALLOW(renameat, JAIL),	 ALLOW(statfs, JAIL),	 ALLOW(statx, JAIL),
-	ALLOW(umask, JAIL),
+	ALLOW(umask, JAIL),	 ALLOW(linkat, JAIL),
 };

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "jailer/seccomp/rule.h"
 
@@ -73,6 +74,14 @@ RULES(descriptors) = {
 	IOCTL(TCGETS, CONTROL),
 	IOCTL(TCSETS, CONTROL),
 	IOCTL(TIOCGPGRP, CONTROL),
+};
+
+/* A fatal signal's handler restores the standard streams, on whichever thread it runs. */
+RULES(console) = {
+	ALLOW(fcntl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, F_SETFL)),
+	ALLOW(fcntl, MONITOR, ARG_IS(0, STDOUT_FILENO), ARG_IS(1, F_SETFL)),
+	ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, TCGETS)),
+	ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, TCSETS)),
 };
 
 RULES(files) = {

@@ -1,0 +1,138 @@
+#include "api/config.h"
+
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#define CONFIG_FILE_MAX MIB
+#define BYTE_ORDER_MARK "\uFEFF"
+
+const struct config_section config_sections[] = {
+	{ "logger", &logger_object },
+	{ "machine-config", &machine_object },
+	{ "boot-source", &boot_source_object, SECTION_REQUIRED },
+	{ "drives", &drive_object, SECTION_REQUIRED | SECTION_LIST },
+	{ "network-interfaces", &interface_object, SECTION_LIST },
+	{ "vsock", &vsock_object },
+	{ "entropy", &entropy_object },
+	{ "balloon", .unbuilt = "the balloon" },
+	{ "cpu-config", .unbuilt = "a CPU template" },
+	{ "memory-hotplug", .unbuilt = "memory hot-plug" },
+	{ "metrics", .unbuilt = "writing metrics" },
+	{ "mmds-config", .unbuilt = "the metadata service" },
+	{ "pmem", .flags = SECTION_LIST, .unbuilt = "pmem" },
+	{ "serial", .flags = SECTION_UNREPORTED, .unbuilt = "configuring the serial port" },
+	{ 0 },
+};
+
+static int load_object(struct monitor *monitor, const struct config_section *section, json_t *json,
+		       const char *place, struct error *err)
+{
+	struct schema_reader reader = { .merges = false };
+
+	if (section->unbuilt)
+		return error_unbuilt(err, place, section->unbuilt);
+
+	AUTO_FREE void *value = object_read(section->object, monitor, &reader, json, place, err);
+
+	if (!value)
+		return -1;
+	return section->object->apply(monitor, value, err) < 0 ? error_prefix(err, "%s", place) : 0;
+}
+
+static int load_section(struct monitor *monitor, const struct config_section *section, json_t *json,
+			struct error *err)
+{
+	char place[64];
+
+	if (!json || json_is_null(json))
+		return section->flags & SECTION_REQUIRED ?
+			       error_set(err, "missing key '%s'", section->key) :
+			       0;
+	if (!(section->flags & SECTION_LIST))
+		return load_object(monitor, section, json, section->key, err);
+	if (!json_is_array(json))
+		return error_set(err, "%s must be an array", section->key);
+	for (size_t i = 0; i < json_array_size(json); i++) {
+		text_format(place, sizeof(place), "%s[%zu]", section->key, i);
+		if (load_object(monitor, section, json_array_get(json, i), place, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void warn_of_unknown_keys(json_t *json)
+{
+	for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
+		const struct config_section *section = config_sections;
+		const char *key = json_object_iter_key(at);
+
+		while (section->key && !text_equal(section->key, key))
+			section++;
+		if (!section->key)
+			log_warn("The config file's key '%s' is unknown, and has no effect.", key);
+	}
+}
+
+static int load_text(struct monitor *monitor, const char *text, size_t length, struct error *err)
+{
+	const char *start = text_after(text, BYTE_ORDER_MARK) ?: text;
+	AUTO_JSON json_t *json = json_parse(start, length - (size_t)(start - text), err);
+	int result = 0;
+
+	if (!json)
+		return -1;
+	if (!json_is_object(json))
+		return error_set(err, "it must hold a JSON object");
+	for (const struct config_section *section = config_sections; section->key && result == 0;
+	     section++)
+		result = load_section(monitor, section, json_object_get(json, section->key), err);
+	/* By now the log is where the file wants it. A misspelt key may explain a failure, too. */
+	warn_of_unknown_keys(json);
+	return result;
+}
+
+int config_load(struct monitor *monitor, const char *path, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (file_read(AT_FDCWD, path, CONFIG_FILE_MAX, &text) < 0)
+		return error_errno(err, "cannot read the config file %s", path);
+	if (load_text(monitor, (char *)text.data, text.length, err) < 0)
+		return error_prefix(err, "config file %s", path);
+	return 0;
+}
+
+static const void *find_value(const struct monitor *monitor, const struct api_object *object,
+			      unsigned int index)
+{
+	return object && object->find ? object->find(monitor, index) : NULL;
+}
+
+static json_t *report_section(const struct monitor *monitor, const struct config_section *section)
+{
+	const struct api_object *object = section->object;
+	const void *value = find_value(monitor, object, 0);
+
+	if (!(section->flags & SECTION_LIST))
+		return value ? schema_write(object->schema, value) : json_null();
+
+	AUTO_JSON json_t *list = json_array();
+
+	for (unsigned int i = 0; value; value = find_value(monitor, object, ++i))
+		if (json_array_append_new(list, schema_write(object->schema, value)) < 0)
+			return NULL;
+	return take_pointer(&list);
+}
+
+json_t *config_report(const struct monitor *monitor)
+{
+	AUTO_JSON json_t *json = json_object();
+
+	for (const struct config_section *section = config_sections; section->key; section++)
+		if (!(section->flags & SECTION_UNREPORTED) &&
+		    json_object_set_new(json, section->key, report_section(monitor, section)) < 0)
+			return NULL;
+	return take_pointer(&json);
+}

@@ -1,0 +1,20 @@
+/* What the API needs of JSON beyond Jansson: errors that a person can act on, both in and out. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+#define JSON_DEPTH_MAX 128
+
+#define AUTO_JSON CLEANUP(json_decrefp)
+
+/*
+ * Parses one value. After a failure it returns NULL, and the error gives the line and the nearest
+ * field. Duplicate keys, NULs in strings and integers beyond 63 bits are failures.
+ */
+MUST_CHECK json_t *json_parse(const char *text, size_t length, struct error *err);
+
+/* A string of any bytes, with U+FFFD for each that is not UTF-8. NULL if memory has run out. */
+MUST_CHECK json_t *json_from_text(const char *text);

@@ -1,0 +1,44 @@
+#include "api/monitor.h"
+
+#include <unistd.h>
+
+#include "api/console.h"
+
+static void machine_ended(struct vm_host *host, enum vm_end end)
+{
+	struct monitor *monitor = container_of(host, struct monitor, host);
+
+	monitor->end = end;
+	loop_quit(&monitor->loop);
+}
+
+int monitor_init(struct monitor *monitor, struct error *err)
+{
+	monitor->host.control_loop = &monitor->loop;
+	monitor->host.console_in_fd = console_has_input() ? STDIN_FILENO : -1;
+	monitor->host.console_out_fd = STDOUT_FILENO;
+	monitor->host.ended = machine_ended;
+	spec_init(&monitor->spec);
+	return loop_init(&monitor->loop, err);
+}
+
+int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase, struct error *err)
+{
+	if (phase == (monitor->vm ? BEFORE_BOOT : AFTER_BOOT))
+		return error_set(
+			err, "The requested operation is not supported %s starting the microVM.",
+			monitor->vm ? "after" : "before");
+	return 0;
+}
+
+int monitor_boot(struct monitor *monitor, struct error *err)
+{
+	if (monitor_check_phase(monitor, BEFORE_BOOT, err) < 0)
+		return -1;
+	console_take_input();
+	monitor->vm = vm_boot(&monitor->spec, &monitor->host, err);
+	if (monitor->vm)
+		return 0;
+	console_return_input();
+	return -1;
+}

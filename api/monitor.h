@@ -1,0 +1,29 @@
+/* The process's one microVM, from its first setting to its end. */
+#pragma once
+
+#include "vmm/vm.h"
+
+/* The release of Firecracker whose API this is. */
+#define FIRECRACKER_VERSION "1.16.1"
+
+struct monitor {
+	const char *id;
+	struct loop loop; /* the control loop, which quits when the machine ends */
+	struct vm_host host;
+	struct vm *vm; /* NULL until it has booted */
+	enum vm_end end;
+	struct vm_spec spec;
+};
+
+enum monitor_phase {
+	ANY_TIME,
+	BEFORE_BOOT,
+	AFTER_BOOT,
+};
+
+/* The caller has set `id` and the host's switches, and zeroed the rest. */
+MUST_CHECK int monitor_init(struct monitor *monitor, struct error *err);
+MUST_CHECK int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase,
+				   struct error *err);
+/* After a failure, the monitor is as it was. */
+MUST_CHECK int monitor_boot(struct monitor *monitor, struct error *err);

@@ -1,0 +1,35 @@
+/*
+ * The objects that clients send and receive. Each is declared once, and the routes, the config file
+ * and GET /vm/config all go by that declaration.
+ */
+#pragma once
+
+#include "api/monitor.h"
+#include "api/schema.h"
+
+struct api_object {
+	const struct field *schema;
+	size_t size; /* of the struct that the schema describes */
+	/* Puts a value into effect, or changes nothing. */
+	int (*apply)(struct monitor *monitor, void *value, struct error *err);
+	/* The values in effect, by index, then NULL. Optional. */
+	const void *(*find)(const struct monitor *monitor, unsigned int index);
+};
+
+extern const struct api_object action_object;
+extern const struct api_object boot_source_object;
+extern const struct api_object drive_object;
+extern const struct api_object entropy_object;
+extern const struct api_object interface_object;
+extern const struct api_object logger_object;
+extern const struct api_object machine_object;
+extern const struct api_object vm_state_object;
+extern const struct api_object vsock_object;
+
+/*
+ * Reads JSON into a value for apply(), which the caller frees. A reader that merges starts from the
+ * value in effect. Returns NULL after a failure.
+ */
+MUST_CHECK void *object_read(const struct api_object *object, const struct monitor *monitor,
+			     struct schema_reader *reader, json_t *json, const char *place,
+			     struct error *err);

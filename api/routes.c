@@ -1,0 +1,177 @@
+#include "api/routes.h"
+
+#include <ctype.h>
+
+#include "api/config.h"
+#include "base/text.h"
+
+static json_t *report_instance(const struct monitor *monitor)
+{
+	const char *state = "Not started";
+
+	if (monitor->vm)
+		state = vm_is_paused(monitor->vm) ? "Paused" : "Running";
+	return json_pack("{ss ss ss ss}", "id", monitor->id, "state", state, "vmm_version",
+			 FIRECRACKER_VERSION, "app_name", "Firecracker");
+}
+
+static json_t *report_version(const struct monitor *monitor)
+{
+	return json_pack("{ss ss}", "firecracker_version", FIRECRACKER_VERSION, "hutch_version",
+			 HUTCH_VERSION);
+}
+
+static json_t *report_machine(const struct monitor *monitor)
+{
+	return schema_write(machine_object.schema, &monitor->spec.machine);
+}
+
+/* Surplus segments are ignored, so a path must come before any that it starts with. */
+const struct route routes[] = {
+	{ "GET", "/", .report = report_instance },
+	{ "GET", "/version", .report = report_version },
+	{ "GET", "/vm/config", .report = config_report },
+	{ "GET", "/machine-config", .report = report_machine },
+	{ "PUT", "/machine-config", BEFORE_BOOT, &machine_object },
+	{ "PATCH", "/machine-config", BEFORE_BOOT, &machine_object, .merges = true },
+	{ "PUT", "/boot-source", BEFORE_BOOT, &boot_source_object },
+	{ "PUT", "/drives/{drive_id}", BEFORE_BOOT, &drive_object },
+	{ "PUT", "/network-interfaces/{iface_id}", BEFORE_BOOT, &interface_object },
+	{ "PUT", "/vsock", BEFORE_BOOT, &vsock_object },
+	{ "PUT", "/entropy", BEFORE_BOOT, &entropy_object },
+	{ "PUT", "/logger", BEFORE_BOOT, &logger_object },
+	{ "PUT", "/actions", ANY_TIME, &action_object },
+	{ "PATCH", "/vm", AFTER_BOOT, &vm_state_object },
+
+	{ "PATCH", "/drives", .unbuilt = "updating a drive" },
+	{ "PATCH", "/network-interfaces", .unbuilt = "updating an interface" },
+	{ "DELETE", "/drives", .unbuilt = "PCI is not enabled, and hot-plug" },
+	{ "DELETE", "/network-interfaces", .unbuilt = "PCI is not enabled, and hot-plug" },
+	{ "PUT", "/snapshot/create", .unbuilt = "taking a snapshot" },
+	{ "PUT", "/snapshot/load", .unbuilt = "loading a snapshot" },
+	{ "PUT", "/cpu-config", .unbuilt = "a CPU template" },
+	{ "PUT", "/serial", .unbuilt = "configuring the serial port" },
+	{ "PUT", "/metrics", .unbuilt = "writing metrics" },
+	{ "GET", "/balloon", .unbuilt = "the balloon" },
+	{ "PUT", "/balloon", .unbuilt = "the balloon" },
+	{ "PATCH", "/balloon", .unbuilt = "the balloon" },
+	{ "GET", "/mmds", .unbuilt = "the metadata service" },
+	{ "PUT", "/mmds", .unbuilt = "the metadata service" },
+	{ "PATCH", "/mmds", .unbuilt = "the metadata service" },
+	{ "PUT", "/pmem", .unbuilt = "pmem" },
+	{ "PATCH", "/pmem", .unbuilt = "pmem" },
+	{ "DELETE", "/pmem", .unbuilt = "pmem" },
+	{ "GET", "/hotplug/memory", .unbuilt = "memory hot-plug" },
+	{ "PUT", "/hotplug/memory", .unbuilt = "memory hot-plug" },
+	{ "PATCH", "/hotplug/memory", .unbuilt = "memory hot-plug" },
+	{ 0 },
+};
+
+static const char *skip_slashes(const char *path)
+{
+	return path + strspn(path, "/");
+}
+
+/* The length of what a route's path has before its id, if it has one, without the first slash. */
+static size_t fixed_length(const struct route *route)
+{
+	const char *id = strstr(route->path, "/{");
+
+	return (id ? (size_t)(id - route->path) : strlen(route->path)) - 1;
+}
+
+static const struct route *find_route(const struct http_message *request)
+{
+	const char *path = skip_slashes(request->path);
+
+	for (const struct route *route = routes; route->method; route++) {
+		size_t length = fixed_length(route);
+
+		if (text_equal(route->method, request->method) &&
+		    strncmp(route->path + 1, path, length) == 0 &&
+		    (!path[length] || path[length] == '/'))
+			return route;
+	}
+	return NULL;
+}
+
+/* What is beyond ASCII counts as a letter. */
+static bool is_id_character(unsigned char c)
+{
+	return isalnum(c) || c == '_' || c == '-' || c >= 0x80;
+}
+
+static int check_id(const struct route *route, const char *path, json_t *body, struct error *err)
+{
+	const char *braces = strchr(route->path, '{');
+	const char *rest = skip_slashes(path) + fixed_length(route);
+	const char *id = *rest ? rest + 1 : rest;
+	int length = (int)strcspn(id, "/");
+
+	if (!braces)
+		return 0;
+
+	int name_length = (int)strlen(braces) - 2;
+	const char *in_body = json_string_value(json_object_getn(body, braces + 1, name_length));
+
+	if (!length)
+		return error_set(err, "the id is missing from the path, which is %s", route->path);
+	for (int i = 0; i < length; i++)
+		if (!is_id_character((unsigned char)id[i]))
+			return error_set(err,
+					 "the id '%.*s' may hold only letters, digits, _ and -",
+					 length, id);
+	if (strncmp(in_body, id, length) != 0 || in_body[length])
+		return error_set(err, "%.*s is '%s' in the body, but '%.*s' in the path",
+				 name_length, braces + 1, in_body, length, id);
+	return 0;
+}
+
+static int apply_body(struct monitor *monitor, const struct route *route,
+		      const struct http_message *request, struct reply *reply, struct error *err)
+{
+	struct schema_reader reader = { .merges = route->merges };
+	AUTO_JSON json_t *json = json_parse(request->body, request->body_length, err);
+	AUTO_FREE void *value =
+		json ? object_read(route->object, monitor, &reader, json, "", err) : NULL;
+
+	if (!value || check_id(route, request->path, json, err) < 0)
+		return -1;
+	if (route->merges && !reader.any_given)
+		return error_set(err, "Empty PATCH request.");
+	reply->deprecated = reader.any_deprecated;
+	if (monitor_check_phase(monitor, route->phase, err) < 0)
+		return -1;
+	return route->object->apply(monitor, value, err);
+}
+
+static int check_body_presence(const struct http_message *request, struct error *err)
+{
+	const char *method = request->method;
+
+	if (request->body_length && (text_equal(method, "GET") || text_equal(method, "DELETE")))
+		return error_set(err, "%s request cannot have a body.", method);
+	if (!request->body_length && (text_equal(method, "PUT") || text_equal(method, "PATCH")))
+		return error_set(err, "Empty %s request.", method);
+	return 0;
+}
+
+int routes_serve(struct monitor *monitor, const struct http_message *request, struct reply *reply,
+		 struct error *err)
+{
+	const struct route *route = find_route(request);
+
+	if (route && route->unbuilt)
+		return error_unbuilt(err, request->path, route->unbuilt);
+	if (check_body_presence(request, err) < 0)
+		return -1;
+	if (!route)
+		return error_set(err, "Invalid request method and/or path: %s %s.", request->method,
+				 skip_slashes(request->path));
+	if (route->object)
+		return apply_body(monitor, route, request, reply, err);
+	if (monitor_check_phase(monitor, route->phase, err) < 0)
+		return -1;
+	reply->body = route->report(monitor);
+	return reply->body ? 0 : error_set(err, "cannot build the reply: out of memory");
+}

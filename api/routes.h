@@ -1,0 +1,29 @@
+/* What each request means. api/openapi.yaml says the same to people, and a test compares the two.
+ */
+#pragma once
+
+#include "api/objects.h"
+#include "base/formats/http.h"
+
+/* A route has one of `object`, `report` and `unbuilt`. */
+struct route {
+	const char *method;
+	const char *path; /* a last segment in braces must equal the body's field of that name */
+	enum monitor_phase phase;
+	const struct api_object *object; /* the body, which is applied */
+	bool merges;			 /* the body holds only what is to change */
+	json_t *(*report)(const struct monitor *monitor);
+	const char *unbuilt;
+};
+
+/* The last has no method. */
+extern const struct route routes[];
+
+struct reply {
+	json_t *body; /* NULL if there is none; the caller releases it */
+	bool deprecated;
+};
+
+/* Fills in a reply that is all zeroes. A request that fails has changed nothing. */
+MUST_CHECK int routes_serve(struct monitor *monitor, const struct http_message *request,
+			    struct reply *reply, struct error *err);
