@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -23,6 +24,8 @@ ROOTFS = BUILD / "guest/rootfs.img"
 
 # Generous enough for a busy lab. A test that passes never waits this long.
 DEADLINE_S = 120
+
+LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9} \[[^]\n]+\] .*\n")
 
 
 def wait_until(condition, what, timeout=DEADLINE_S):
@@ -99,8 +102,10 @@ class Monitor:
     enough for sockets, and waits for the API unless `wait` is false or ARGS has --no-api.
 
     `command` replaces all that comes before ARGS, as for the jailer; `socket_path` then says where
-    the socket appears. Other keywords go to Popen. `console` is what has come out on stdout and
-    stderr: the guest's serial port and, by default, the log.
+    the socket appears. Other keywords go to Popen.
+
+    A log line can land in the middle of a line of the guest's, so what comes out on stdout and
+    stderr is sorted into `log` and `console_bytes`. `console` is the second and then the first.
     """
 
     def __init__(self, *args, command=None, socket_path=None, wait=True, **popen):
@@ -112,6 +117,7 @@ class Monitor:
         defaults = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                         cwd=self.directory, start_new_session=True)
         self.console_bytes = bytearray()
+        self.log = ""
         self._reader = threading.Thread(target=self._read_console, daemon=True)
         self.process = None
         try:
@@ -188,12 +194,14 @@ class Monitor:
     def _read_console(self):
         if self.process.stdout:
             with self.process.stdout as stream:
+                # A log line is one write, so a read that empties the pipe never cuts one.
                 while data := stream.read(65536):
-                    self.console_bytes += data
+                    self.log += b"".join(LOG_LINE.findall(data)).decode(errors="replace")
+                    self.console_bytes += LOG_LINE.sub(b"", data)
 
     @property
     def console(self):
-        return bytes(self.console_bytes).decode(errors="replace")
+        return bytes(self.console_bytes).decode(errors="replace") + self.log
 
     def wait_for_console(self, text, timeout=DEADLINE_S):
         """Waits until the text has appeared, and returns the whole console."""
