@@ -8,6 +8,7 @@ unit_dep = declare_dependency(
     'unit',
     'driver.c',
     'unit.c',
+    'vsock_driver.c',
     dependencies: [check, devices_dep],
     build_by_default: false,
   ),
@@ -22,9 +23,12 @@ unit_tests = {
   'iov': base_dep,
   'log': base_dep,
   'loop': base_dep,
+  'net': devices_dep,
   'options': base_dep,
   'spec': vmm_dep,
   'state': base_dep,
+  'vsock': devices_dep,
+  'vsock_stream': devices_dep,
 }
 
 foreach name, tested : unit_tests
