@@ -31,7 +31,7 @@ int blk_disk_open(struct blk_disk *disk, const char *path, bool read_only, struc
 	if (fcntl(fd, F_SETFL, 0) < 0)
 		return error_errno(err, "cannot make %s blocking", path);
 
-	off_t size = lseek(fd, 0, SEEK_END);
+	off_t size = S_ISREG(info.st_mode) ? info.st_size : lseek(fd, 0, SEEK_END);
 
 	if (size < 0)
 		return error_errno(err, "cannot find the size of %s", path);

@@ -17,6 +17,8 @@ unit_dep = declare_dependency(
 
 # test_NAME.c, and what it tests.
 unit_tests = {
+  'blk': devices_dep,
+  'blk_disk': devices_dep,
   'bus': vmm_dep,
   'guest_mem': base_dep,
   'http': base_dep,
@@ -25,8 +27,13 @@ unit_tests = {
   'loop': base_dep,
   'net': devices_dep,
   'options': base_dep,
+  'plain_devices': devices_dep,
+  'rng': devices_dep,
+  'serial': devices_dep,
   'spec': vmm_dep,
   'state': base_dep,
+  'virtio_mmio': devices_dep,
+  'virtq': devices_dep,
   'vsock': devices_dep,
   'vsock_stream': devices_dep,
 }
