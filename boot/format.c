@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
+#define INITRD true
 
 /* The first match wins: a kernel of any architecture may also be an EFI program. */
 static const struct signature {
@@ -11,27 +12,36 @@ static const struct signature {
 	size_t offset;
 	size_t length;
 	const char *bytes;
+	bool is_initrd;
 } signatures[] = {
 	[FORMAT_UNKNOWN] = { "in no known format" },
 	[FORMAT_TEXT] = { "text" },
+
 	[FORMAT_ELF] = { "an ELF file", MAGIC(0, "\177ELF") },
+	[FORMAT_CPIO] = { "a cpio archive", MAGIC(0, "070701"), INITRD },
+	[FORMAT_CPIO_CRC] = { "a cpio archive", MAGIC(0, "070702"), INITRD },
+	[FORMAT_CPIO_ODC] = { "a cpio archive in the odc format", MAGIC(0, "070707") },
+	[FORMAT_CPIO_BINARY] = { "a cpio archive in the binary format", MAGIC(0, "\xc7\x71") },
+
+	[FORMAT_GZIP] = { "compressed with gzip", MAGIC(0, "\x1f\x8b"), INITRD },
+	[FORMAT_BZIP2] = { "compressed with bzip2", MAGIC(0, "BZh"), INITRD },
+	[FORMAT_LZMA] = { "compressed with lzma", MAGIC(0, "\x5d\0\0"), INITRD },
+	[FORMAT_XZ] = { "compressed with xz", MAGIC(0, "\3757zXZ\0"), INITRD },
+	[FORMAT_LZO] = { "compressed with lzo", MAGIC(0, "\x89LZO"), INITRD },
+	[FORMAT_LZ4] = { "compressed with lz4", MAGIC(0, "\x02\x21\x4c\x18"), INITRD },
+	[FORMAT_LZ4_FRAME] = { "compressed by lz4 without -l", MAGIC(0, "\x04\x22\x4d\x18") },
+	[FORMAT_ZSTD] = { "compressed with zstd", MAGIC(0, "\x28\xb5\x2f\xfd"), INITRD },
+
 	[FORMAT_BZIMAGE] = { "an x86 bzImage", MAGIC(0x202, "HdrS") },
 	[FORMAT_ARM64_IMAGE] = { "an arm64 kernel Image", MAGIC(0x38, "ARM\x64") },
 	[FORMAT_RISCV_IMAGE] = { "a RISC-V kernel Image", MAGIC(0x38, "RSC\x05") },
 	[FORMAT_EFI] = { "an EFI or Windows program", MAGIC(0, "MZ") },
-	[FORMAT_CPIO] = { "a cpio archive", MAGIC(0, "07070") },
-	[FORMAT_OLD_CPIO] = { "a binary cpio archive (use cpio -H newc)", MAGIC(0, "\xc7\x71") },
+
 	[FORMAT_TAR] = { "a tar archive", MAGIC(257, "ustar") },
-	[FORMAT_GZIP] = { "compressed with gzip", MAGIC(0, "\x1f\x8b") },
-	[FORMAT_BZIP2] = { "compressed with bzip2", MAGIC(0, "BZh") },
-	[FORMAT_LZMA] = { "compressed with lzma", MAGIC(0, "\x5d\0\0") },
-	[FORMAT_XZ] = { "compressed with xz", MAGIC(0, "\3757zXZ\0") },
-	[FORMAT_LZO] = { "compressed with lzo", MAGIC(0, "\x89LZO") },
-	[FORMAT_LZ4] = { "compressed with lz4", MAGIC(0, "\x02\x21\x4c\x18") },
-	[FORMAT_ZSTD] = { "compressed with zstd", MAGIC(0, "\x28\xb5\x2f\xfd") },
-	[FORMAT_EXT] = { "an ext2, ext3 or ext4 file system", MAGIC(0x438, "\x53\xef") },
-	[FORMAT_SQUASHFS] = { "a squashfs file system", MAGIC(0, "hsqs") },
-	[FORMAT_EROFS] = { "an EROFS file system", MAGIC(0x400, "\xe2\xe1\xf5\xe0") },
+	[FORMAT_SQUASHFS] = { "a squashfs file system", MAGIC(0, "hsqs"), INITRD },
+	[FORMAT_CRAMFS] = { "a cramfs file system", MAGIC(0, "\x45\x3d\xcd\x28"), INITRD },
+	[FORMAT_ROMFS] = { "a romfs file system", MAGIC(0, "-rom1fs-"), INITRD },
+	[FORMAT_EXT] = { "an ext2, ext3 or ext4 file system", MAGIC(0x438, "\x53\xef"), INITRD },
 };
 
 static bool is_text(const uint8_t *data, size_t length)
@@ -54,4 +64,9 @@ enum format format_detect(const uint8_t *data, size_t length)
 const char *format_describe(enum format format)
 {
 	return signatures[format].description;
+}
+
+bool format_is_initrd(enum format format)
+{
+	return signatures[format].is_initrd;
 }

@@ -8,14 +8,10 @@ enum format {
 	FORMAT_TEXT,
 
 	FORMAT_ELF,
-	FORMAT_BZIMAGE,
-	FORMAT_ARM64_IMAGE,
-	FORMAT_RISCV_IMAGE,
-	FORMAT_EFI,
-
 	FORMAT_CPIO,
-	FORMAT_OLD_CPIO,
-	FORMAT_TAR,
+	FORMAT_CPIO_CRC,
+	FORMAT_CPIO_ODC,
+	FORMAT_CPIO_BINARY,
 
 	FORMAT_GZIP,
 	FORMAT_BZIP2,
@@ -23,11 +19,19 @@ enum format {
 	FORMAT_XZ,
 	FORMAT_LZO,
 	FORMAT_LZ4,
+	FORMAT_LZ4_FRAME,
 	FORMAT_ZSTD,
 
-	FORMAT_EXT,
+	FORMAT_BZIMAGE,
+	FORMAT_ARM64_IMAGE,
+	FORMAT_RISCV_IMAGE,
+	FORMAT_EFI,
+
+	FORMAT_TAR,
 	FORMAT_SQUASHFS,
-	FORMAT_EROFS,
+	FORMAT_CRAMFS,
+	FORMAT_ROMFS,
+	FORMAT_EXT,
 };
 
 enum format format_detect(const uint8_t *data, size_t length);
@@ -39,3 +43,5 @@ static inline enum format format_of_image(const struct image *image)
 
 /* Words that follow "it is", such as "an arm64 kernel Image". */
 const char *format_describe(enum format format);
+/* Whether Linux can use it as an initrd, given the right drivers. */
+bool format_is_initrd(enum format format);

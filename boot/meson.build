@@ -1,5 +1,7 @@
 boot_sources = files(
+  'archive.c',
   'cmdline.c',
+  'deflate.c',
   'format.c',
   'image.c',
   'initrd.c',

@@ -15,14 +15,20 @@ unit_dep = declare_dependency(
   dependencies: check,
 )
 
+boot_rig_dep = declare_dependency(sources: 'boot_rig.c', dependencies: boot_dep)
+
 # test_NAME.c, and what it tests.
 unit_tests = {
   'blk': devices_dep,
   'blk_disk': devices_dep,
   'bus': vmm_dep,
+  'cmdline': boot_rig_dep,
+  'firmware': boot_rig_dep,
   'guest_mem': base_dep,
   'http': base_dep,
+  'initrd': boot_rig_dep,
   'iov': base_dep,
+  'kernel': boot_rig_dep,
   'log': base_dep,
   'loop': base_dep,
   'net': devices_dep,
