@@ -72,6 +72,7 @@ subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
 
+executable('hutch', 'sandbox/main.c', dependencies: sandbox_dep, install: true)
 executable('hutch-vmm', 'api/main.c', dependencies: api_dep, kwargs: static_program, install: true)
 
 executable(

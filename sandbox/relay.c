@@ -10,7 +10,6 @@
 #include "sandbox/streams.h"
 
 #define INPUT_CHUNK (64 * KIB)
-#define SIGNAL_EXIT_BASE 128
 
 enum phase {
 	AWAITING_HELLO,
@@ -222,7 +221,7 @@ static bool on_killed(struct relay *relay, const struct frame *frame)
 	if (!signal || signal >= NSIG)
 		return false;
 	finish(relay, frame_word(frame, 1) ? RELAY_OUT_OF_MEMORY : RELAY_KILLED,
-	       SIGNAL_EXIT_BASE + (int)signal);
+	       RELAY_SIGNAL_BASE + (int)signal);
 	return true;
 }
 
@@ -305,13 +304,13 @@ static void grace_is_over(struct timer *timer)
 {
 	struct relay *relay = container_of(timer, struct relay, deadline);
 
-	finish(relay, RELAY_INTERRUPTED, SIGNAL_EXIT_BASE + relay->ending_signal);
+	finish(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + relay->ending_signal);
 }
 
 static void forward_signal(struct relay *relay, int signal)
 {
 	if (relay->phase != RUNNING) {
-		finish(relay, RELAY_INTERRUPTED, SIGNAL_EXIT_BASE + signal);
+		finish(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + signal);
 		return;
 	}
 	channel_send_words(&relay->channel, AGENT_SIGNAL, (uint32_t)signal);

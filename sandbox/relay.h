@@ -9,6 +9,9 @@
 
 #include "base/loop.h"
 
+/* A shell's exit code for a command that a signal ended, less the signal. */
+#define RELAY_SIGNAL_BASE 128
+
 struct relay_command {
 	char *const *argv;
 	const char *const *variables; /* NAME=VALUE, up to a NULL; or NULL */

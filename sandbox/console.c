@@ -1,0 +1,40 @@
+#include "sandbox/console.h"
+
+#include "base/text.h"
+#include "sandbox/guest_text.h"
+
+#define PANIC_MARK "Kernel panic - not syncing: "
+
+static const char *const memory_marks[] = {
+	"Out of memory",
+	"deadlocked on memory",
+	"Failed to allocate",
+	"page allocation failure",
+};
+
+static void end_line(struct console *console)
+{
+	const char *line = guest_text(console->last_line, sizeof(console->last_line),
+				      console->partial, console->partial_length);
+	const char *panic = strstr(line, PANIC_MARK);
+
+	if (panic && !console->panic[0])
+		text_copy(console->panic, sizeof(console->panic), panic + strlen(PANIC_MARK));
+	if (text_after(line, "hutch-init: "))
+		text_copy(console->complaint, sizeof(console->complaint), line);
+	ARRAY_FOR_EACH(mark, memory_marks)
+		console->short_of_memory |= strstr(line, *mark) != NULL;
+	console->partial_length = 0;
+}
+
+void console_add(struct console *console, const char *data, size_t length)
+{
+	for (const char *end = data + length; data < end; data++) {
+		if (*data == '\n' || *data == '\r') {
+			if (console->partial_length)
+				end_line(console);
+		} else if (console->partial_length < sizeof(console->partial)) {
+			console->partial[console->partial_length++] = *data;
+		}
+	}
+}

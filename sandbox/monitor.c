@@ -1,0 +1,239 @@
+#include "sandbox/monitor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+#define PAUSE_MIN_NS (100 * NS_PER_US)
+#define PAUSE_MAX_NS (20 * NS_PER_MS)
+#define ARGUMENTS_MAX 64
+
+static void reap(struct monitor *monitor)
+{
+	if (!monitor->pid)
+		return;
+	kill(monitor->pid, SIGKILL);
+	waitpid(monitor->pid, &monitor->status, 0);
+	monitor->pid = 0;
+}
+
+/* False if there was nothing to read. The console ends when the monitor does. */
+static bool read_console(struct monitor *monitor)
+{
+	char data[4096];
+	ssize_t count = read(monitor->console_fd, data, sizeof(data));
+
+	if (count > 0)
+		console_add(&monitor->console, data, (size_t)count);
+	if (count == 0) {
+		console_add(&monitor->console, "\n", 1);
+		watch_stop(&monitor->console_watch);
+		close_fd(&monitor->console_fd);
+		reap(monitor);
+	}
+	return count > 0;
+}
+
+static void console_ready(struct watch *watch, uint32_t events)
+{
+	read_console(container_of(watch, struct monitor, console_watch));
+}
+
+/* Returns 0 if the descriptor is readable, or if it is `until_ns`. */
+static int wait_until(struct monitor *monitor, int fd, uint64_t until_ns, struct error *err)
+{
+	for (;;) {
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+		uint64_t wait_ns = MIN(until_ns, monitor->deadline_ns) - now_ns;
+		struct timespec wait = { (time_t)(wait_ns / NS_PER_S), (long)(wait_ns % NS_PER_S) };
+		struct pollfd fds[] = { { monitor->interrupt_fd, POLLIN },
+					{ monitor->console_fd, POLLIN },
+					{ fd, POLLIN } };
+
+		if (monitor_has_ended(monitor))
+			return error_set(err, "the monitor has ended");
+		if (now_ns >= monitor->deadline_ns) {
+			errno = ETIMEDOUT;
+			return error_errno(err, "the monitor does not answer");
+		}
+		if (now_ns >= until_ns)
+			return 0;
+		if (ppoll(fds, ARRAY_SIZE(fds), &wait, NULL) < 0 && errno != EINTR)
+			return error_errno(err, "cannot wait for the monitor");
+		if (fds[0].revents)
+			return error_set(err, "interrupted");
+		if (fds[2].revents)
+			return 0;
+		if (fds[1].revents)
+			read_console(monitor);
+	}
+}
+
+int monitor_wait(struct monitor *monitor, int fd, struct error *err)
+{
+	return wait_until(monitor, fd, UINT64_MAX, err);
+}
+
+int monitor_back_off(struct monitor *monitor, uint64_t *pause_ns, struct error *err)
+{
+	*pause_ns = MIN(*pause_ns + *pause_ns / 8 + PAUSE_MIN_NS, PAUSE_MAX_NS);
+	return wait_until(monitor, -1, clock_ns(CLOCK_MONOTONIC) + *pause_ns, err);
+}
+
+/* Strings back to back, each with its NUL. */
+#define add_argument(strings, ...) (buf_printf(strings, __VA_ARGS__), buf_append(strings, "", 1))
+
+static void list_arguments(struct buf *strings, const struct jail *jail,
+			   const struct installation *installation,
+			   const struct monitor_file *files)
+{
+	static const char *const fixed[] = {
+		"--rootless",
+		"--new-pid-ns",
+		"--new-net-ns",
+		"--share-exec-file",
+		"--",
+		"--level=Warn",
+		("--api-sock=/" MONITOR_API_SOCKET),
+	};
+
+	add_argument(strings, "%s", installation->jailer);
+	add_argument(strings, "--id=%s", jail->id);
+	add_argument(strings, "--exec-file=%s", installation->vmm);
+	add_argument(strings, "--chroot-base-dir=%s", jail->path);
+	add_argument(strings, "--die-with-parent=%d", getpid());
+	for (; files->host; files++)
+		add_argument(strings, "--ro-bind=%s:%s", files->host, files->jail);
+	ARRAY_FOR_EACH(argument, fixed)
+		add_argument(strings, "%s", *argument);
+}
+
+/* In a session of its own, so that Ctrl-C reaches this process and not the monitor. */
+static int spawn_jailer(char *const argv[], int console_fd, pid_t *pid)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_init(&attributes);
+
+	int code =
+		posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ?:
+			posix_spawn_file_actions_adddup2(&actions, console_fd, STDOUT_FILENO) ?:
+			posix_spawn_file_actions_adddup2(&actions, console_fd, STDERR_FILENO) ?:
+			posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)	      ?:
+			posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){ NULL });
+
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	errno = code;
+	return code ? -1 : 0;
+}
+
+static int run_jailer(struct monitor *monitor, const struct buf *strings, struct error *err)
+{
+	char *argv[ARGUMENTS_MAX + 1] = { NULL };
+	size_t count = 0;
+	int ends[2], status;
+	pid_t pid;
+
+	for (size_t at = 0; at < strings->length && count < ARGUMENTS_MAX; count++) {
+		argv[count] = (char *)strings->data + at;
+		at += strlen(argv[count]) + 1;
+	}
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return error_errno(err, "cannot create a pipe");
+	monitor->console_fd = ends[0];
+
+	AUTO_CLOSE int writer = ends[1];
+
+	if (spawn_jailer(argv, writer, &pid) < 0 || waitpid(pid, &status, 0) < 0)
+		return error_errno(err, "cannot run %s", argv[0]);
+	if (!status)
+		return 0;
+	while (read_console(monitor))
+		;
+	return error_set(err, "cannot jail the monitor ('hutch doctor' may say why): %s",
+			 monitor->console.last_line[0] ? monitor->console.last_line :
+							 "the jailer ended with no message");
+}
+
+/* Only a child's pid is believed, as it is going to be killed. */
+static int adopt_monitor(struct monitor *monitor, const char *program, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+	char name[PATH_MAX];
+	siginfo_t info;
+	uint64_t pid;
+
+	text_format(name, sizeof(name), "%s.pid", program);
+	monitor->root_fd = jail_open_root(&monitor->jail, program);
+	if (monitor->root_fd < 0 || file_read(monitor->root_fd, name, KIB, &text) < 0)
+		return error_errno(err, "cannot read the jail's %s", name);
+	if (!text_to_u64((char *)text.data, INT_MAX, &pid) ||
+	    waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
+		return error_set(err, "the jail's %s does not name the monitor", name);
+	monitor->pid = (pid_t)pid;
+	return 0;
+}
+
+void monitor_init(struct monitor *monitor, const sigset_t *interrupts)
+{
+	*monitor = (struct monitor){ .interrupts = interrupts,
+				     .jail.lock_fd = -1,
+				     .root_fd = -1,
+				     .interrupt_fd = -1,
+				     .console_fd = -1 };
+}
+
+int monitor_start(struct monitor *monitor, struct loop *loop,
+		  const struct installation *installation, const struct monitor_file *files,
+		  struct error *err)
+{
+	AUTO_BUF struct buf arguments = { 0 };
+	char jails[PATH_MAX];
+
+	monitor->interrupt_fd = signalfd(-1, monitor->interrupts, SFD_CLOEXEC);
+	if (monitor->interrupt_fd < 0)
+		return error_errno(err, "cannot watch for signals");
+	if (paths_make_jails_directory(jails, err) < 0 ||
+	    jail_create(&monitor->jail, jails, err) < 0)
+		return -1;
+	list_arguments(&arguments, &monitor->jail, installation, files);
+	if (arguments.failed)
+		return error_set(err, "there is no memory for the jailer's arguments");
+	if (run_jailer(monitor, &arguments, err) < 0 ||
+	    adopt_monitor(monitor, basename(installation->vmm), err) < 0)
+		return -1;
+	if (watch_start(&monitor->console_watch, loop, monitor->console_fd, EPOLLIN,
+			console_ready) < 0)
+		return error_errno(err, "cannot watch the monitor's console");
+	return 0;
+}
+
+int monitor_wait_for_api(struct monitor *monitor, struct error *err)
+{
+	uint64_t pause_ns = 0;
+
+	while (faccessat(monitor->root_fd, MONITOR_API_SOCKET, F_OK, 0) < 0)
+		if (monitor_back_off(monitor, &pause_ns, err) < 0)
+			return -1;
+	return 0;
+}
+
+void monitor_destroy(struct monitor *monitor)
+{
+	reap(monitor);
+	watch_stop(&monitor->console_watch);
+	close_fd(&monitor->console_fd);
+	close_fd(&monitor->root_fd);
+	close_fd(&monitor->interrupt_fd);
+	if (monitor->jail.lock_fd >= 0)
+		jail_remove(&monitor->jail);
+}

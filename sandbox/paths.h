@@ -1,0 +1,20 @@
+/* Where hutch's other files are, and where it keeps its own. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+/* Absolute, and free of symbolic links. */
+struct installation {
+	char jailer[PATH_MAX];
+	char vmm[PATH_MAX];
+	char kernel[PATH_MAX];
+	char root_image[PATH_MAX];
+};
+
+/* Looks beside this program, as in a build folder, and then as `meson install` lays them out. */
+MUST_CHECK int paths_find_installation(struct installation *installation, struct error *err);
+
+/* The user's private directory for jails, which need not outlast a reboot. Makes it if need be. */
+MUST_CHECK int paths_make_jails_directory(char path[PATH_MAX], struct error *err);

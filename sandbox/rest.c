@@ -1,0 +1,82 @@
+#include "sandbox/rest.h"
+
+#include <jansson.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/buf.h"
+#include "base/formats/http.h"
+#include "sandbox/guest_text.h"
+
+#define REPLY_BODY_MAX (16 * KIB)
+#define STATUS_NO_CONTENT 204
+
+static int send_request(int fd, const char *path, const json_t *body, struct error *err)
+{
+	AUTO_FREE char *text = json_dumps(body, JSON_COMPACT);
+	AUTO_BUF struct buf request = { 0 };
+
+	if (text)
+		buf_printf(
+			&request,
+			"PUT %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+			"Content-Length: %zu\r\n\r\n%s",
+			path, strlen(text), text);
+	if (!text || request.failed)
+		return error_set(err, "cannot build the request");
+	/* A new socket has room for far more than any request. */
+	if (send(fd, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
+		return error_errno(err, "cannot send the request");
+	return 0;
+}
+
+static int explain_refusal(const struct http_message *reply, struct error *err)
+{
+	json_auto_t *body = json_loadb(reply->body, reply->body_length, 0, NULL);
+	const char *fault = json_string_value(json_object_get(body, "fault_message"));
+	char text[sizeof(err->message)];
+
+	if (!fault)
+		return error_set(err, "the reply has status %u", reply->status);
+	return error_set(err, "%s", guest_text(text, sizeof(text), fault, strlen(fault)));
+}
+
+static int receive_reply(struct monitor *monitor, int fd, struct error *err)
+{
+	struct http_message reply = { .is_response = true, .body_max = REPLY_BODY_MAX };
+	char buffer[HTTP_HEAD_MAX + REPLY_BODY_MAX + HTTP_LINE_MAX];
+	size_t length = 0;
+	int whole = 0;
+
+	while (!whole) {
+		if (monitor_wait(monitor, fd, err) < 0)
+			return -1;
+
+		ssize_t count = read(fd, buffer + length, sizeof(buffer) - length);
+
+		if (count <= 0)
+			return error_set(err, "the connection ended before the reply");
+		length += (size_t)count;
+		whole = http_parse(&reply, buffer, &length, err);
+	}
+	if (whole < 0)
+		return -1;
+	return reply.status == STATUS_NO_CONTENT ? 0 : explain_refusal(&reply, err);
+}
+
+int rest_put(struct monitor *monitor, struct error *err, const char *path, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	json_auto_t *body = json_vpack_ex(NULL, 0, format, args);
+	va_end(args);
+
+	AUTO_CLOSE int fd = jail_connect(monitor->root_fd, MONITOR_API_SOCKET);
+
+	if (fd < 0)
+		return error_errno(err, "cannot connect to the monitor's API");
+	if (send_request(fd, path, body, err) < 0 || receive_reply(monitor, fd, err) < 0)
+		return error_prefix(err, "the monitor failed PUT %s", path);
+	return 0;
+}
