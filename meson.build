@@ -86,4 +86,5 @@ executable(
 subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 
+subdir('tests/probe')
 subdir('tests/unit')

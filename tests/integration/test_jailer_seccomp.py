@@ -1,0 +1,87 @@
+"""
+The seccomp policies, stacked as they are in a jailed monitor and tried by the probe. The arguments
+make every call fail or do nothing, in case a filter lets it through.
+"""
+
+import mmap
+import platform
+import signal
+import socket
+import termios
+
+import pytest
+
+from harness.jail import PROBE, Probe
+
+JAIL, SETUP, RUNNING, IO, VCPU = range(5)
+STACKS = {"jail": [JAIL], "setup": [JAIL, SETUP], "running": [JAIL, SETUP, RUNNING],
+          "io": [JAIL, SETUP, IO], "vcpu": [JAIL, SETUP, VCPU]}
+
+CLONE_SIGHAND, CLONE_NEWUSER = 0x800, 0x10000000
+KVM_CREATE_VM, KVM_RUN = 0xAE01, 0xAE80
+TUNSETIFF, TUNSETOFFLOAD = 0x400454CA, 0x400454D0
+PR_SET_PDEATHSIG = 1
+ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+X32_GETPID = 0x40000000 + 39
+
+NEVER = [
+    "add_key", "bpf -1", "capset", "chroot", "fchmod -1", "fchown -1", "finit_module -1",
+    "linkat -1", "mknodat -1", "mount", "mount_setattr -1", "open_by_handle_at -1",
+    "perf_event_open", "pivot_root", "process_vm_readv", "ptrace -1", "setns -1", "setuid -1",
+    "symlinkat", "umount2", "unshare",
+    f"clone {CLONE_NEWUSER | CLONE_SIGHAND}",
+    f"ioctl -1 {termios.TIOCSTI}",
+    f"prctl {PR_SET_PDEATHSIG}",
+    f"socket {socket.AF_INET:d} {socket.SOCK_STREAM:d} -1",
+    f"socket {socket.AF_NETLINK:d} {socket.SOCK_RAW:d} -1",
+    f"socket {socket.AF_UNIX:d} {socket.SOCK_DGRAM:d} -1",
+    *[str(X32_GETPID)] * (platform.machine() == "x86_64"),
+]
+
+# A command, and the only policies that allow it.
+SOMETIMES = {
+    "call execve": "jail",
+    f"call kill {2**31 - 1} 0": "jail",
+    f"call mmap 0 0 {mmap.PROT_EXEC} {ANONYMOUS}": "jail",
+    f"call mprotect 0 0 {mmap.PROT_EXEC}": "jail",
+    "thread": "jail setup",
+    "call io_uring_setup": "jail setup",
+    "call bind -1": "jail setup",
+    f"call ioctl -1 {KVM_CREATE_VM}": "jail setup",
+    f"call ioctl -1 {TUNSETIFF}": "jail setup",
+    "call openat -1": "jail setup running",
+    "call tgkill": "jail setup running",
+    "call accept4 -1": "jail setup running io",
+    "call connect -1": "jail setup io",
+    "call io_uring_enter -1": "jail setup io",
+    f"call ioctl -1 {TUNSETOFFLOAD}": "jail setup io",
+    f"call ioctl -1 {KVM_RUN}": "jail setup vcpu",
+    f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io vcpu",
+}
+
+
+def answer_under(policies, command):
+    """The probe's answer, or None if SIGSYS ended it."""
+    with Probe(["prlimit", "--core=0", PROBE]) as probe:
+        for policy in policies:
+            assert probe.ask("confine", policy) == "ok"
+        answer = probe.ask(command)
+        assert answer is not None or probe.launched.wait() == -signal.SIGSYS
+        return answer
+
+
+@pytest.mark.parametrize("call", NEVER)
+def test_jail_policy_forbids(call):
+    assert answer_under([JAIL], f"call {call}") is None
+
+
+@pytest.mark.parametrize("command, allowed", SOMETIMES.items())
+def test_call_is_allowed_only_to_the_threads_that_need_it(command, allowed):
+    survivors = [name for name, stack in STACKS.items() if answer_under(stack, command)]
+    assert survivors == allowed.split()
+
+
+def test_clone3_is_missing_so_that_the_flags_of_clone_can_be_checked():
+    assert answer_under([], "call clone3") == "EINVAL"
+    assert answer_under(STACKS["setup"], "call clone3") == "ENOSYS"
+    assert answer_under(STACKS["setup"], "thread") == "ok"

@@ -1,0 +1,1 @@
+executable('probe', 'probe.c', dependencies: confine_dep, kwargs: static_program)
