@@ -84,6 +84,7 @@ def test_read_only_bind_cannot_be_written(any_jail, outside):
     assert probe.ask("read /one") == probe.ask("read /all/file") == "original"
     for path in ("/one", "/all/file", "/all/new"):
         assert probe.ask("write", path, "x") == "EROFS"
+    assert probe.ask("link /one /run/alias") == "EXDEV"
 
 
 def test_binds_are_made_in_order(any_jail, outside):

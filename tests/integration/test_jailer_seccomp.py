@@ -26,7 +26,7 @@ X32_GETPID = 0x40000000 + 39
 
 NEVER = [
     "add_key", "bpf -1", "capset", "chroot", "fchmod -1", "fchown -1", "finit_module -1",
-    "linkat -1", "mknodat -1", "mount", "mount_setattr -1", "open_by_handle_at -1",
+    "mknodat -1", "mount", "mount_setattr -1", "open_by_handle_at -1",
     "perf_event_open", "pivot_root", "process_vm_readv", "ptrace -1", "setns -1", "setuid -1",
     "symlinkat", "umount2", "unshare",
     f"clone {CLONE_NEWUSER | CLONE_SIGHAND}",
@@ -41,6 +41,7 @@ NEVER = [
 # A command, and the only policies that allow it.
 SOMETIMES = {
     "call execve": "jail",
+    "call linkat -1": "jail",
     f"call kill {2**31 - 1} 0": "jail",
     f"call mmap 0 0 {mmap.PROT_EXEC} {ANONYMOUS}": "jail",
     f"call mprotect 0 0 {mmap.PROT_EXEC}": "jail",

@@ -131,6 +131,11 @@ static int write_file(char **words)
 	return fd < 0 || fd_write_all(fd, words[1], strlen(words[1])) < 0 ? -1 : printf("ok");
 }
 
+static int link_file(char **words)
+{
+	return linkat(AT_FDCWD, words[0], AT_FDCWD, words[1], 0) < 0 ? -1 : printf("ok");
+}
+
 static void *do_nothing(void *arg)
 {
 	return NULL;
@@ -183,6 +188,7 @@ static const struct {
 	{ "groups", show_group_count },
 	{ "hostname", show_host_name },
 	{ "ids", show_ids },
+	{ "link", link_file },
 	{ "list", list_directory },
 	{ "read", read_file },
 	{ "thread", start_thread },
