@@ -1,4 +1,4 @@
-"""Cgroups of both versions. A controller serves one version at a time, so they use different ones."""
+"""Cgroups. A controller serves one version at a time, so each version has its own here."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.lab
 
 V2 = Path("/sys/fs/cgroup")
 V2_FLAGS = ["--cgroup-version", "2"]
-V1_HIERARCHIES = ["cpuset", "cpu,cpuacct"]
+V1_HIERARCHIES = ["freezer", "cpu,cpuacct"]
 
 
 def remove_children(cgroup):
@@ -62,19 +62,26 @@ def clean_v2():
 
 def test_v1_makes_a_cgroup_in_each_hierarchy_that_is_named(v1, jail):
     jail.start("--cgroup", "cpu.shares=77", "--cgroup", "cpuacct.usage=0",
-               "--cgroup", "cpuset.mems=0", "--cgroup", "cpuset.cpus=0")
+               "--cgroup", "freezer.state=THAWED")
 
     cgroups = cgroups_of(jail.process())
-    assert cgroups["cpu,cpuacct"] == cgroups["cpuset"] == "/probe/vm" != cgroups[""]
+    assert cgroups["cpu,cpuacct"] == cgroups["freezer"] == "/probe/vm" != cgroups[""]
     assert value(v1 / "cpu,cpuacct/probe/vm/cpu.shares") == "77"
 
 
-def test_v1_fills_an_empty_cpuset_from_above(v1, jail):
-    jail.start("--parent-cgroup", "a/b", "--cgroup", "cpuset.cpus=0")
+def test_v1_fills_an_empty_cpuset_from_above(jail, stand_in_host):
+    """On plain files, since the lab's kernel is built without version 1 of this controller."""
+    top = jail.directory / "cpuset"
+    for cgroup, cpus, mems in [(".", "0-7", "0-1"), ("a", "2-5", ""), ("a/b", "", ""),
+                               ("a/b/vm", "", "")]:
+        for name, text in {"cpuset.cpus": cpus, "cpuset.mems": mems, "tasks": ""}.items():
+            jail.make_file(top / cgroup / name, text + "\n")
+    stand_in_host.run(f"""mount -t tmpfs tmpfs /proc; mkdir /proc/self
+                          echo cgroup {top} cgroup rw,cpuset 0 0 >/proc/self/mounts""")
 
-    assert cgroups_of(jail.process())["cpuset"] == "/a/b/vm"
-    for cgroup in ("a", "a/b", "a/b/vm"):
-        assert value(v1 / "cpuset" / cgroup / "cpuset.mems") == value(v1 / "cpuset/cpuset.mems")
+    jail.start("--parent-cgroup", "a/b", "--cgroup", "cpuset.cpus=3-4", prefix=stand_in_host.prefix)
+    assert [(value(top / cgroup / "cpuset.cpus"), value(top / cgroup / "cpuset.mems"))
+            for cgroup in ("a", "a/b", "a/b/vm")] == [("2-5", "0-1"), ("2-5", "0-1"), ("3-4", "0-1")]
 
 
 def test_v1_parent_alone_does_nothing_and_says_so(v1, jail):
@@ -91,6 +98,12 @@ def test_v2_enables_controllers_all_the_way_down_and_holds_a_daemon(jail):
     cgroup = V2 / "nested/b/vm"
     assert value(cgroup / "cgroup.procs") == str(jail.process().pid)
     assert (value(cgroup / "pids.max"), value(cgroup / "memory.max")) == ("9", str(64 << 20))
+
+
+def test_v2_takes_the_cpuset_that_the_go_sdk_asks_for(jail):
+    jail.start(*V2_FLAGS, "--cgroup", "cpuset.mems=0", "--cgroup", "cpuset.cpus=0")
+    assert cgroups_of(jail.process())[""] == "/probe/vm"
+    assert value(V2 / "probe/vm/cpuset.cpus") == "0"
 
 
 def test_v2_limit_is_in_force(jail):
