@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -44,13 +45,25 @@ static const char *source_path(const char *file)
 	return file + sizeof(__FILE__) - sizeof("base/log.c");
 }
 
+/* A fatal signal's handler logs, and may have interrupted this thread while it held libc's lock. */
+static void to_local_time(time_t seconds, struct tm *local)
+{
+	static _Thread_local volatile sig_atomic_t entered;
+
+	if (entered)
+		return;
+	entered = true;
+	localtime_r(&seconds, local);
+	entered = false;
+}
+
 static void format_prefix(char *text, size_t size, enum log_level level, const char *file, int line)
 {
 	struct timespec now;
-	struct tm local;
+	struct tm local = { 0 };
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	localtime_r(&now.tv_sec, &local);
+	to_local_time(now.tv_sec, &local);
 	text_format(text, size, "%d-%02d-%02dT%02d:%02d:%02d.%09ld [%s:%s", local.tm_year + 1900,
 		    local.tm_mon + 1, local.tm_mday, local.tm_hour, local.tm_min, local.tm_sec,
 		    now.tv_nsec, settings.instance_id, thread_name);
