@@ -86,5 +86,7 @@ executable(
 subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 
+subdir('tests/bare')
+subdir('tests/integration')
 subdir('tests/probe')
 subdir('tests/unit')

@@ -77,6 +77,9 @@ static void warn_of_unknown_keys(json_t *json)
 
 static int load_text(struct monitor *monitor, const char *text, size_t length, struct error *err)
 {
+	if (text_after(text, "\xff\xfe") || text_after(text, "\xfe\xff"))
+		return error_set(err, "it is in UTF-16, and must be in UTF-8");
+
 	const char *start = text_after(text, BYTE_ORDER_MARK) ?: text;
 	AUTO_JSON json_t *json = json_parse(start, length - (size_t)(start - text), err);
 	int result = 0;

@@ -24,11 +24,13 @@ int monitor_init(struct monitor *monitor, struct error *err)
 
 int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase, struct error *err)
 {
-	if (phase == (monitor->vm ? BEFORE_BOOT : AFTER_BOOT))
-		return error_set(
-			err, "The requested operation is not supported %s starting the microVM.",
-			monitor->vm ? "after" : "before");
-	return 0;
+	if (phase == ANY_TIME || (phase == AFTER_BOOT) == (monitor->vm != NULL))
+		return 0;
+	return error_set(err, "The requested operation is not supported %s starting the microVM.%s",
+			 monitor->vm ? "after" : "before",
+			 phase == BEFORE_BOOT_OR_BY_PCI ?
+				 " PCI is not enabled, and hot-plug is not supported yet." :
+				 "");
 }
 
 int monitor_boot(struct monitor *monitor, struct error *err)

@@ -18,6 +18,7 @@ struct monitor {
 enum monitor_phase {
 	ANY_TIME,
 	BEFORE_BOOT,
+	BEFORE_BOOT_OR_BY_PCI, /* afterwards it would be hot-plug */
 	AFTER_BOOT,
 };
 

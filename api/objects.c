@@ -29,7 +29,7 @@ static const struct field machine_schema[] = {
 
 static const struct field boot_source_schema[] = {
 	{ "kernel_image_path", FIELD_STRING, STORED(struct boot_config, kernel_path),
-	  FIELD_REQUIRED, .min = 1 },
+	  FIELD_REQUIRED },
 	{ "initrd_path", FIELD_STRING, STORED(struct boot_config, initrd_path), FIELD_ZERO_IS_NULL,
 	  .min = 1 },
 	{ "boot_args", FIELD_STRING, STORED(struct boot_config, args),
@@ -71,7 +71,7 @@ static const struct field drive_schema[] = {
 	{ "rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
 	{ "io_engine", FIELD_CHOICE, STORED(struct device_config, blk.engine),
 	  .choices = io_engines },
-	{ "socket", FIELD_STRING, .unbuilt = "a vhost-user drive" },
+	{ "socket", FIELD_STRING, .min = 1, .unbuilt = "a vhost-user drive" },
 	{ 0 }
 };
 

@@ -1,6 +1,7 @@
 #include "api/server.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "api/routes.h"
@@ -192,8 +193,12 @@ static void serve_and_wait(struct connection *conn)
 static void connection_stalled(struct timer *deadline)
 {
 	struct connection *conn = container_of(deadline, struct connection, deadline);
+	struct pollfd awaited = { conn->watch.fd, conn->output.length ? POLLOUT : POLLIN };
 	char message[80];
 
+	/* If the client has done its part, it is the loop that was held up. */
+	if (!conn->closing && poll(&awaited, 1, 0) > 0)
+		return;
 	if (conn->output.length || conn->closing) {
 		drop_connection(conn);
 		return;

@@ -35,6 +35,7 @@ unit_tests = {
   'options': base_dep,
   'plain_devices': devices_dep,
   'rng': devices_dep,
+  'schema': api_dep,
   'serial': devices_dep,
   'spec': vmm_dep,
   'state': base_dep,

@@ -1,0 +1,410 @@
+openapi: 3.0.3
+info:
+  title: hutch-vmm
+  version: 1.16.1
+  description: |
+    The REST API of one microVM, served over HTTP/1.1 on a Unix socket. It is Firecracker's, at the
+    version above; what hutch adds is marked `x-extension`.
+
+    `x-phase` says whether an operation is allowed only before the microVM starts, or only after.
+    `x-not-supported` marks what Firecracker has and hutch does not have yet. A route that it lists
+    is always refused. A field that it marks is refused unless it is null, 0 or `None`.
+
+    The lengths of strings are in bytes of UTF-8. Duplicate fields are refused.
+servers:
+  - url: http://localhost
+
+x-not-supported:
+  /balloon: [get, put, patch]
+  /cpu-config: [put]
+  /drives: [patch, delete]
+  /hotplug/memory: [get, put, patch]
+  /metrics: [put]
+  /mmds: [get, put, patch]
+  /network-interfaces: [patch, delete]
+  /pmem: [put, patch, delete]
+  /serial: [put]
+  /snapshot/create: [put]
+  /snapshot/load: [put]
+
+paths:
+  /:
+    get:
+      operationId: describeInstance
+      summary: The microVM's name and state.
+      responses:
+        "200":
+          description: The microVM.
+          content: {application/json: {schema: {$ref: "#/components/schemas/InstanceInfo"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /version:
+    get:
+      operationId: getFirecrackerVersion
+      summary: The versions of the API and of hutch.
+      responses:
+        "200":
+          description: The versions.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Version"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /vm/config:
+    get:
+      operationId: getExportVmConfig
+      summary: Everything that is configured, in the form that `--config-file` takes.
+      responses:
+        "200":
+          description: The configuration.
+          content: {application/json: {schema: {$ref: "#/components/schemas/FullVmConfiguration"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /machine-config:
+    get:
+      operationId: getMachineConfiguration
+      summary: The vCPUs and memory. Until they are set, 1 vCPU and 128 MiB.
+      responses:
+        "200":
+          description: The machine.
+          content: {application/json: {schema: {$ref: "#/components/schemas/MachineConfiguration"}}}
+        default: {$ref: "#/components/responses/Fault"}
+    put:
+      operationId: putMachineConfiguration
+      summary: Sets the vCPUs and memory. Fields that are left out go back to their defaults.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MachineConfiguration"}}}
+      responses: &applied
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Fault"}
+    patch:
+      operationId: patchMachineConfiguration
+      summary: Changes the fields that are given and not null. There must be one.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MachineUpdate"}}}
+      responses: *applied
+
+  /boot-source:
+    put:
+      operationId: putGuestBootSource
+      summary: Sets the kernel. Its files are opened now, and read when the microVM starts.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/BootSource"}}}
+      responses: *applied
+
+  /drives/{drive_id}:
+    put:
+      operationId: putGuestDriveByID
+      summary: Adds a drive, or replaces the one with this id. Its file is opened now.
+      x-phase: before
+      parameters:
+        - {name: drive_id, in: path, required: true, schema: {$ref: "#/components/schemas/PathId"}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Drive"}}}
+      responses: *applied
+
+  /network-interfaces/{iface_id}:
+    put:
+      operationId: putGuestNetworkInterfaceByID
+      summary: Adds an interface, or replaces the one with this id. Its TAP is opened now.
+      x-phase: before
+      parameters:
+        - {name: iface_id, in: path, required: true, schema: {$ref: "#/components/schemas/PathId"}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NetworkInterface"}}}
+      responses: *applied
+
+  /vsock:
+    put:
+      operationId: putGuestVsock
+      summary: Adds the vsock device, or replaces it and removes the old socket.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Vsock"}}}
+      responses: *applied
+
+  /entropy:
+    put:
+      operationId: putEntropyDevice
+      summary: Adds the entropy device.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/EntropyDevice"}}}
+      responses: *applied
+
+  /logger:
+    put:
+      operationId: putLogger
+      summary: Changes the log. Fields that are left out keep their values, except for the level.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Logger"}}}
+      responses: *applied
+
+  /actions:
+    put:
+      operationId: createSyncAction
+      summary: Starts the microVM. After a failure, it can be changed and started again.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/InstanceActionInfo"}}}
+      responses: *applied
+
+  /vm:
+    patch:
+      operationId: patchVm
+      summary: Pauses or resumes the vCPUs and the devices. Doing either twice is harmless.
+      x-phase: after
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Vm"}}}
+      responses: *applied
+
+components:
+  responses:
+    Fault:
+      description: |
+        400 for any request that is refused, which has then changed nothing. 503 for a connection
+        beyond the limit.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    Error:
+      type: object
+      additionalProperties: false
+      required: [fault_message]
+      properties:
+        fault_message: {type: string, description: Names the field or the cause.}
+
+    PathId:
+      type: string
+      pattern: '^([-\w]|[^\x00-\x7f])+$'
+      description: Must equal the id in the body.
+
+    InstanceInfo:
+      type: object
+      additionalProperties: false
+      required: [id, state, vmm_version, app_name]
+      properties:
+        id: {type: string, description: The value of `--id`.}
+        state: {type: string, enum: [Not started, Running, Paused]}
+        vmm_version: {type: string, description: The version of the API.}
+        app_name: {type: string, enum: [Firecracker]}
+
+    Version:
+      type: object
+      additionalProperties: false
+      required: [firecracker_version, hutch_version]
+      properties:
+        firecracker_version: {type: string, description: The version of the API.}
+        hutch_version: {type: string, x-extension: true}
+
+    FullVmConfiguration:
+      type: object
+      description: What is not set is null or empty. The logger is never reported.
+      required: [boot-source, drives]
+      properties:
+        logger: {nullable: true, allOf: [{$ref: "#/components/schemas/Logger"}]}
+        machine-config:
+          {nullable: true, allOf: [{$ref: "#/components/schemas/MachineConfiguration"}]}
+        boot-source: {$ref: "#/components/schemas/BootSource"}
+        drives: {type: array, items: {$ref: "#/components/schemas/Drive"}}
+        network-interfaces:
+          {type: array, nullable: true, items: {$ref: "#/components/schemas/NetworkInterface"}}
+        vsock: {nullable: true, allOf: [{$ref: "#/components/schemas/Vsock"}]}
+        entropy: {nullable: true, allOf: [{$ref: "#/components/schemas/EntropyDevice"}]}
+        balloon: &missing {type: object, nullable: true, x-not-supported: true}
+        cpu-config: *missing
+        memory-hotplug: *missing
+        metrics: *missing
+        mmds-config: *missing
+        serial: *missing
+        pmem: {type: array, nullable: true, items: {type: object, x-not-supported: true}}
+
+    MachineConfiguration:
+      type: object
+      additionalProperties: false
+      required: [vcpu_count, mem_size_mib]
+      properties:
+        vcpu_count: &vcpu_count
+          type: integer
+          minimum: 1
+          maximum: 32
+          description: With `smt`, 1 or an even number.
+        mem_size_mib: &mem_size_mib {type: integer, minimum: 1, maximum: 4194304}
+        smt: {type: boolean, default: false, description: Shows the guest two threads per core.}
+        track_dirty_pages: {type: boolean, default: false}
+        huge_pages: &huge_pages
+          type: string
+          nullable: true
+          enum: [None, 2M, Transparent, null]
+          x-not-supported: true
+        cpu_template: &cpu_template
+          type: string
+          nullable: true
+          enum: [None, C3, T2, T2S, T2CL, T2A, null]
+          deprecated: true
+          x-not-supported: true
+
+    MachineUpdate:
+      type: object
+      additionalProperties: false
+      minProperties: 1
+      properties:
+        vcpu_count: {<<: *vcpu_count, nullable: true}
+        mem_size_mib: {<<: *mem_size_mib, nullable: true}
+        smt: {type: boolean, nullable: true}
+        track_dirty_pages: {type: boolean, nullable: true}
+        huge_pages: *huge_pages
+        cpu_template: *cpu_template
+
+    BootSource:
+      type: object
+      additionalProperties: false
+      required: [kernel_image_path]
+      properties:
+        kernel_image_path:
+          type: string
+          maxLength: 4095
+          description: An ELF vmlinux or a bzImage. Reported as empty until it is set.
+        initrd_path: {type: string, nullable: true, minLength: 1, maxLength: 4095}
+        boot_args:
+          type: string
+          nullable: true
+          maxLength: 2047
+          description: |
+            Replaces the default command line. The monitor adds the root drive and the devices,
+            ahead of any ` -- `.
+
+    Drive:
+      type: object
+      additionalProperties: false
+      required: [drive_id, is_root_device, path_on_host]
+      properties:
+        drive_id: {type: string, minLength: 1, maxLength: 127}
+        partuuid:
+          type: string
+          nullable: true
+          maxLength: 63
+          description: The partition that holds the root file system, if the whole drive does not.
+        is_root_device: {type: boolean, description: One drive may be. It becomes /dev/vda.}
+        cache_type:
+          type: string
+          enum: [Unsafe, Writeback]
+          default: Unsafe
+          description: With Writeback the guest can flush, and the host then syncs.
+        is_read_only: {type: boolean, nullable: true, default: false}
+        path_on_host:
+          {type: string, minLength: 1, maxLength: 4095, description: A file or a block device.}
+        rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+        io_engine:
+          type: string
+          nullable: true
+          enum: [Sync, Async, null]
+          default: Sync
+          description: Async uses io_uring.
+        socket: {type: string, nullable: true, minLength: 1, x-not-supported: true}
+
+    NetworkInterface:
+      type: object
+      additionalProperties: false
+      required: [iface_id, host_dev_name]
+      properties:
+        iface_id: {type: string, minLength: 1, maxLength: 127}
+        host_dev_name: {type: string, minLength: 1, maxLength: 15, description: A TAP device.}
+        guest_mac:
+          type: string
+          nullable: true
+          pattern: '^[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}$'
+          description: No two interfaces may have the same. With none, the guest makes one up.
+        mtu: {type: integer, nullable: true, minimum: 68, maximum: 65535}
+        rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+        tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+
+    Vsock:
+      type: object
+      additionalProperties: false
+      required: [guest_cid, uds_path]
+      properties:
+        guest_cid:
+          {type: integer, minimum: 0, maximum: 4294967295, description: Linux needs 3 or more.}
+        uds_path:
+          type: string
+          minLength: 1
+          maxLength: 107
+          description: The host's socket, which is created now and must not exist.
+        vsock_id: {type: string, nullable: true, deprecated: true, description: Has no meaning.}
+
+    EntropyDevice:
+      type: object
+      additionalProperties: false
+      properties:
+        rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+
+    RateLimiter:
+      type: object
+      nullable: true
+      additionalProperties: false
+      description: Only one that sets no limit is accepted.
+      properties:
+        bandwidth: {$ref: "#/components/schemas/TokenBucket"}
+        ops: {$ref: "#/components/schemas/TokenBucket"}
+
+    TokenBucket:
+      type: object
+      nullable: true
+      required: [size, refill_time]
+      properties:
+        size: {type: integer, format: int64, minimum: 0, x-not-supported: true}
+        refill_time: {type: integer, format: int64, minimum: 0}
+        one_time_burst: {type: integer, format: int64, nullable: true, minimum: 0}
+
+    Logger:
+      type: object
+      additionalProperties: false
+      properties:
+        log_path:
+          type: string
+          nullable: true
+          minLength: 1
+          maxLength: 4095
+          description: A file, which is created if need be, or a FIFO, which needs no reader.
+        level:
+          type: string
+          nullable: true
+          enum: ["Off", Error, Warn, Warning, Info, Debug, Trace, null]
+          default: Info
+          x-any-case: true
+        show_level: {type: boolean, nullable: true}
+        show_log_origin: {type: boolean, nullable: true}
+        module:
+          type: string
+          nullable: true
+          maxLength: 127
+          description: Only source files whose path starts with this, such as `devices/`, log.
+
+    InstanceActionInfo:
+      type: object
+      additionalProperties: false
+      required: [action_type]
+      properties:
+        action_type:
+          type: string
+          enum: [InstanceStart, FlushMetrics, SendCtrlAltDel]
+          description: Only InstanceStart is supported yet.
+
+    Vm:
+      type: object
+      additionalProperties: false
+      required: [state]
+      properties:
+        state: {type: string, enum: [Paused, Resumed]}

@@ -1,0 +1,1 @@
+executable('describe-api', 'describe_api.c', dependencies: api_dep)
