@@ -19,6 +19,7 @@ seccomp_generator = executable(
   dependencies: dependency('libseccomp', version: '>= 2.5', native: true),
   include_directories: root,
   native: true,
+  override_options: ['b_sanitize=none', 'b_coverage=false'], # libseccomp leaks
 )
 
 seccomp_filters = custom_target(
