@@ -89,4 +89,5 @@ executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_
 subdir('tests/bare')
 subdir('tests/integration')
 subdir('tests/probe')
+subdir('tests/peers')
 subdir('tests/unit')

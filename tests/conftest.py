@@ -1,3 +1,9 @@
 """The modules that hold shared fixtures. pytest takes this list only from the topmost conftest."""
 
-pytest_plugins = ["harness.monitor", "harness.bare", "harness.jail", "harness.linux"]
+pytest_plugins = [
+    "harness.monitor",
+    "harness.bare",
+    "harness.jail",
+    "harness.linux",
+    "harness.peers",
+]

@@ -1,0 +1,31 @@
+/* The agent, on the listening socket that is its standard input. */
+#include <err.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "guest/agent.h"
+
+static struct agent agent;
+
+static void accept_host(struct watch *watch, uint32_t events)
+{
+	struct error error;
+
+	if (agent_serve(&agent, accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC), &error) < 0)
+		errx(EXIT_FAILURE, "%s", error.message);
+}
+
+int main(void)
+{
+	static struct watch listener;
+	static struct loop loop;
+	struct error error;
+
+	if (loop_init(&loop, &error) < 0 || agent_init(&agent, &loop, &error) < 0)
+		errx(EXIT_FAILURE, "%s", error.message);
+	if (watch_start(&listener, &loop, STDIN_FILENO, EPOLLIN, accept_host) < 0)
+		err(EXIT_FAILURE, "cannot watch standard input");
+	loop_run(&loop);
+	return EXIT_SUCCESS;
+}
