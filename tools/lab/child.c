@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
@@ -11,7 +12,10 @@
 #include "tools/lab/lab.h"
 
 /* QEMU, and a virtiofsd for the root and for each share. */
-static pid_t children[2 + LAB_SHARES_MAX];
+static struct {
+	pid_t pid;
+	struct watch end;
+} children[2 + LAB_SHARES_MAX];
 static size_t child_count;
 
 static int arrange_descriptors(const struct child *child)
@@ -62,7 +66,7 @@ int child_start(const struct child *child, struct error *err)
 	close_fd(&report[1]);
 	if (pid < 0)
 		return error_errno(err, "cannot fork for %s", child->argv[0]);
-	children[child_count++] = pid;
+	children[child_count++].pid = pid;
 	return fd_read_all(reader, err, sizeof(*err)) > 0 ? -1 : 0;
 }
 
@@ -75,17 +79,33 @@ int child_capture(const char *const *argv, struct buf *output, struct error *err
 		return error_errno(err, "cannot make a file for the output of %s", argv[0]);
 	if (child_start(&(struct child){ .argv = argv, .output_fd = fd }, err) < 0)
 		return -1;
-	waitpid(children[--child_count], NULL, 0);
+	waitpid(children[--child_count].pid, NULL, 0);
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	if (file_read(AT_FDCWD, path, MIB, output) < 0)
 		return error_errno(err, "cannot read the output of %s", argv[0]);
 	return 0;
 }
 
+static void child_ended(struct watch *watch, uint32_t events)
+{
+	loop_quit(watch->loop);
+}
+
+int children_watch(struct loop *loop, struct error *err)
+{
+	for (size_t i = 0; i < child_count; i++) {
+		int fd = syscall(SYS_pidfd_open, children[i].pid, 0);
+
+		if (fd < 0 || watch_start(&children[i].end, loop, fd, EPOLLIN, child_ended) < 0)
+			return error_errno(err, "cannot watch the lab's processes");
+	}
+	return 0;
+}
+
 void children_end(void)
 {
 	for (size_t i = 0; i < child_count; i++)
-		kill(children[i], SIGKILL);
+		kill(children[i].pid, SIGKILL);
 	while (child_count > 0)
-		waitpid(children[--child_count], NULL, 0);
+		waitpid(children[--child_count].pid, NULL, 0);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/error.h"
+#include "base/loop.h"
 
 struct child {
 	const char *const *argv;
@@ -19,5 +19,7 @@ struct child {
 MUST_CHECK int child_start(const struct child *child, struct error *err);
 /* Runs a program to its end, whatever its status, and collects its output with a NUL after it. */
 MUST_CHECK int child_capture(const char *const *argv, struct buf *output, struct error *err);
+/* Quits the loop as soon as any child has ended: QEMU would wait for ever for a dead virtiofsd. */
+MUST_CHECK int children_watch(struct loop *loop, struct error *err);
 /* Kills every child and waits until they are gone. */
 void children_end(void);

@@ -155,18 +155,18 @@ static int run_command(const struct lab *lab, int port, char *const *argv, int *
 		       struct error *err)
 {
 	struct relay_command command = describe_command(lab, argv);
-	struct loop loop;
+	static struct loop loop;
 
-	if (loop_init(&loop, err) < 0)
+	if (loop_init(&loop, err) < 0 || children_watch(&loop, err) < 0)
 		return -1;
 
 	struct relay_result result = relay_run(&loop, port, &command, err);
 
-	loop_destroy(&loop);
 	*exit_code = result.exit_code;
 	switch (result.end) {
 	case RELAY_FAILED:
 		return -1;
+	case RELAY_CANCELLED:
 	case RELAY_LOST:
 	case RELAY_GARBLED:
 		print_log_tail(lab->log_fd);
