@@ -90,4 +90,6 @@ subdir('tests/bare')
 subdir('tests/integration')
 subdir('tests/probe')
 subdir('tests/peers')
+install_subdir('docs', install_dir: 'share/doc/hutch', strip_directory: true)
+
 subdir('tests/unit')

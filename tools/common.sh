@@ -22,6 +22,10 @@ die() {
 	exit 1
 }
 
+is_static() {
+	[[ $(readelf --program-headers "$1") != *INTERP* ]]
+}
+
 # cached NAME COMMAND...: unless $cache/NAME exists, has COMMAND fill the empty directory that is
 # appended to its arguments, and moves that into place. An entry is therefore whole or absent, and
 # checkouts that want the same one wait for each other.

@@ -1,4 +1,4 @@
-"""Runs the unit tests, the integration tests on this host, then the rest in one lab.
+"""Runs every test: those that need the lab in one lab, and meanwhile the others on this host.
 
 Arguments go to pytest, and leave the unit tests out. The last line printed is the total.
 """
@@ -10,13 +10,16 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
+from typing import BinaryIO
 from xml.etree import ElementTree
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 CHECK_SUMMARY = re.compile(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)")
 PYTEST_SELECTED_NOTHING = 5
+FOLLOW_PERIOD_S = 0.2
 
 
 def at_least_one_failure(tally: Counter[str]) -> None:
@@ -65,29 +68,63 @@ def run_unit_tests() -> Counter[str]:
     return tally
 
 
-def run_pytest(prefix: list[str], report: Path, arguments: list[str]) -> Counter[str]:
-    command = [*prefix, sys.executable, "-m", "pytest", f"--junit-xml={report}", *arguments]
-    return count_junit_report(report, subprocess.call(command, cwd=CHECKOUT))
+def pytest_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-m", "pytest", "-p", "pytest_timeout", *arguments]
 
 
-def run_integration_tests(arguments: list[str]) -> Counter[str]:
-    # In the checkout, because the lab shares that.
-    with tempfile.TemporaryDirectory(prefix="reports-", dir=CHECKOUT / "build") as directory:
-        lab_list = Path(directory, "lab-list")
-        lab_list.touch()
-        os.environ["HUTCH_LAB_LIST"] = str(lab_list)
+def count_tests_for_lab(directory: Path, arguments: list[str]) -> int:
+    """Has conftest.py list them. Whatever is wrong with the collection, the real run reports."""
+    listing = directory / "lab-list"
+    os.environ["HUTCH_LAB_LIST"] = str(listing)
+    subprocess.run(pytest_command("--collect-only", *arguments), capture_output=True)
+    return len(listing.read_text().splitlines()) if listing.exists() else 0
 
-        tally = run_pytest([], Path(directory, "host.xml"), arguments)
-        if left := len(lab_list.read_text().splitlines()):
-            print(f"\nRunning {left} tests in the lab", flush=True)
-            lab = [str(CHECKOUT / "build/hutch-lab"), "--"]
-            tally += run_pytest(lab, Path(directory, "lab.xml"), arguments)
-        return tally
+
+def run_on_host(directory: Path, arguments: list[str]) -> Counter[str]:
+    tally: Counter[str] = Counter() if arguments else run_unit_tests()
+    report = directory / "host.xml"
+    status = subprocess.call(pytest_command(f"--junit-xml={report}", *arguments))
+    return tally + count_junit_report(report, status)
+
+
+def follow(process: subprocess.Popen[bytes], output: BinaryIO) -> None:
+    """Prints what the process has written so far, and then the rest as it comes."""
+    while True:
+        ended = process.poll() is not None
+        sys.stdout.buffer.write(output.read())
+        sys.stdout.buffer.flush()
+        if ended:
+            return
+        time.sleep(FOLLOW_PERIOD_S)
+
+
+def run_everywhere(directory: Path, arguments: list[str]) -> Counter[str]:
+    if not (lab_tests := count_tests_for_lab(directory, arguments)):
+        return run_on_host(directory, arguments)
+
+    report, transcript = directory / "lab.xml", directory / "lab.txt"
+    command = ["build/hutch-lab", "--log", "build/lab.log", "--"]
+    command += pytest_command(f"--junit-xml={report}", *arguments)
+    with transcript.open("wb") as writer, transcript.open("rb") as reader:
+        lab = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+        try:
+            tally = run_on_host(directory, arguments)
+            print(f"\nMeanwhile, {lab_tests} tests in the lab:", flush=True)
+            follow(lab, reader)
+        finally:
+            lab.kill()
+    if not report.exists():
+        return tally + Counter(failed=lab_tests)
+    return tally + count_junit_report(report, lab.returncode)
 
 
 def main(arguments: list[str]) -> int:
-    tally: Counter[str] = Counter() if arguments else run_unit_tests()
-    tally += run_integration_tests(arguments)
+    os.chdir(CHECKOUT)
+    # Looking for plug-ins takes seconds in the lab, and those found would differ between hosts.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    # In the checkout, because the lab shares that.
+    with tempfile.TemporaryDirectory(prefix="reports-", dir=CHECKOUT / "build") as directory:
+        tally = run_everywhere(Path(directory), arguments)
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
     return 1 if tally["failed"] or tally.total() == 0 else 0
 

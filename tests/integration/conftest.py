@@ -1,5 +1,6 @@
 """Decides where each test runs, by its markers: on this host or in the lab."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -11,12 +12,14 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 # Only hutch-lab makes this directory. A variable would be too easy to set on a real host.
 IN_LAB = Path("/.lab").is_dir()
 
-# A file that ./dev test names. On the host, the tests that need the lab are listed in it instead of
-# being skipped; in the lab, only those are run.
+# A file that ./dev test names. The first pytest to run lists in it the tests that need the lab.
+# After that, one in the lab runs those, and one on the host runs the others.
 LAB_LIST = os.environ.get("HUTCH_LAB_LIST")
 
 
-def markers_that_need_the_lab():
+def markers_that_cannot_run_here():
+    if IN_LAB:
+        return {"host"}
     markers = {"lab"}
     if subprocess.check_output([CHECKOUT / "tools/why-lab"]):
         markers.add("linux")
@@ -25,27 +28,42 @@ def markers_that_need_the_lab():
     return markers
 
 
-def deselect(config, items, unwanted):
-    config.hook.pytest_deselected(items=unwanted)
-    items[:] = [item for item in items if item not in unwanted]
+def misplaced(items):
+    markers = markers_that_cannot_run_here()
+    return [item for item in items if any(m.name in markers for m in item.iter_markers())]
+
+
+@functools.cache
+def listed_tests():
+    return set(Path(LAB_LIST).read_text().splitlines())
+
+
+def pytest_ignore_collect(collection_path):
+    """Importing a module is slow in the lab."""
+    if IN_LAB and LAB_LIST and collection_path.match("test_*.py"):
+        prefix = f"{collection_path.relative_to(CHECKOUT)}::"
+        return not any(test.startswith(prefix) for test in listed_tests()) or None
+    return None
+
+
+def take_own_share(config, items):
+    if not Path(LAB_LIST).exists():
+        Path(LAB_LIST).write_text("".join(f"{item.nodeid}\n" for item in misplaced(items)))
+    listed = listed_tests()
+    if lost := listed - {item.nodeid for item in items}:
+        raise pytest.UsageError(f"these tests were not collected again: {sorted(lost)}")
+    config.hook.pytest_deselected(items=[i for i in items if (i.nodeid in listed) != IN_LAB])
+    items[:] = [item for item in items if (item.nodeid in listed) == IN_LAB]
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if IN_LAB:
-        if LAB_LIST:
-            listed = set(Path(LAB_LIST).read_text().splitlines())
-            deselect(config, items, [item for item in items if item.nodeid not in listed])
-        return
-
-    markers = markers_that_need_the_lab()
-    for_lab = [item for item in items if any(m.name in markers for m in item.iter_markers())]
     if LAB_LIST:
-        Path(LAB_LIST).write_text("".join(f"{item.nodeid}\n" for item in for_lab))
-        deselect(config, items, for_lab)
-    else:
-        for item in for_lab:
-            item.add_marker(pytest.mark.skip(reason="needs the lab: run it with ./dev test"))
+        take_own_share(config, items)
+        return
+    reason = f"runs only {'outside' if IN_LAB else 'in'} the lab: use ./dev test"
+    for item in misplaced(items):
+        item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.hookimpl(hookwrapper=True)

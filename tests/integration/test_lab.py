@@ -1,4 +1,4 @@
-"""hutch-lab, seen from outside. A lab takes seconds to start, so tests share them where they can."""
+"""hutch-lab, seen from outside. A lab takes seconds to start, so tests share one if they can."""
 
 import contextlib
 import fcntl
