@@ -12,6 +12,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "jailer/files.h"
 
@@ -48,11 +49,8 @@ int launch_prepare(struct launch *launch, const struct config *config, struct er
 
 	if (close_range(STDERR_FILENO + 1, UINT_MAX, 0) < 0)
 		return error_errno(err, "cannot close the inherited descriptors");
-	/* A standard stream that is closed would become the first file that the monitor opens. */
-	do
-		launch->null_fd = open("/dev/null", O_RDWR);
-	while (launch->null_fd >= 0 && launch->null_fd <= STDERR_FILENO);
-	if (launch->null_fd < 0 || fcntl(launch->null_fd, F_SETFD, FD_CLOEXEC) < 0)
+	launch->null_fd = fd_reserve_standard() < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (launch->null_fd < 0)
 		return error_errno(err, "cannot open /dev/null");
 	return config->parent ? watch_parent(launch, err) : 0;
 }

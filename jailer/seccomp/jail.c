@@ -4,6 +4,7 @@
  */
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 #include "jailer/seccomp/rule.h"
@@ -33,6 +34,7 @@ RULES(look_at_itself) = {
 	ALLOW(getsid, JAIL),
 	ALLOW(getcwd, JAIL),
 	ALLOW(getrlimit, JAIL),
+	ALLOW(sched_getaffinity, JAIL),
 	ALLOW(uname, JAIL),
 	ALLOW(sysinfo, JAIL),
 	ALLOW(prctl, JAIL, ARG_IS(0, PR_CAPBSET_READ)),
@@ -44,14 +46,34 @@ RULES(look_at_itself) = {
 };
 
 RULES(waiting) = {
-	ALLOW(clock_nanosleep, JAIL), ALLOW(nanosleep, JAIL),	ALLOW(gettimeofday, JAIL),
-	ALLOW(rt_sigsuspend, JAIL),   ALLOW(sched_yield, JAIL),
+	/* For a time */
+	ALLOW(clock_nanosleep, JAIL),
+	ALLOW(gettimeofday, JAIL),
+	ALLOW(nanosleep, JAIL),
+	ALLOW(sched_yield, JAIL),
+	/* For a signal */
+	ALLOW(rt_sigsuspend, JAIL),
+	ALLOW(sigaltstack, JAIL),
 };
 
 RULES(files) = {
-	ALLOW(chdir, JAIL),	 ALLOW(dup, JAIL),	 ALLOW(faccessat, JAIL),
-	ALLOW(faccessat2, JAIL), ALLOW(ftruncate, JAIL), ALLOW(getdents64, JAIL),
-	ALLOW(mkdirat, JAIL),	 ALLOW(pipe2, JAIL),	 ALLOW(readlinkat, JAIL),
-	ALLOW(renameat, JAIL),	 ALLOW(statfs, JAIL),	 ALLOW(statx, JAIL),
-	ALLOW(umask, JAIL),	 ALLOW(linkat, JAIL),
+	/* By path */
+	ALLOW(chdir, JAIL),
+	ALLOW(faccessat, JAIL),
+	ALLOW(faccessat2, JAIL),
+	ALLOW(linkat, JAIL),
+	ALLOW(mkdirat, JAIL),
+	ALLOW(readlinkat, JAIL),
+	ALLOW(renameat, JAIL),
+	ALLOW(statfs, JAIL),
+	ALLOW(statx, JAIL),
+	ALLOW(umask, JAIL),
+	/* By descriptor */
+	ALLOW(dup, JAIL),
+	ALLOW(dup3, JAIL),
+	ALLOW(ftruncate, JAIL),
+	ALLOW(getdents64, JAIL),
+	ALLOW(pipe2, JAIL),
+	IOCTL(TCGETS, JAIL),
+	IOCTL(TIOCGPGRP, JAIL),
 };

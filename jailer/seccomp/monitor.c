@@ -1,7 +1,7 @@
 /* What the monitor's threads may do, on every architecture. */
+#include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <linux/if_tun.h>
 #include <linux/kvm.h>
 #include <linux/seccomp.h>
@@ -18,14 +18,20 @@
 	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
 	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 #define SOCKET_TYPE (~(SOCK_CLOEXEC | SOCK_NONBLOCK))
+#define TERMINAL(request) ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, request))
+
+#ifndef MAP_DROPPABLE
+#define MAP_DROPPABLE 0x08
+#endif
 
 RULES(memory) = {
 	ALLOW(brk, MONITOR),
 	ALLOW(mmap, SETUP, ARG_LACKS(2, PROT_EXEC)),
 	ALLOW(mmap, MONITOR, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS)),
-	ALLOW(mmap, MONITOR, ARG_LACKS(2, PROT_EXEC),
-	      ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)),
-	ALLOW(mprotect, MONITOR, ARG_LACKS(2, PROT_EXEC)),
+	/* From version 2.41, glibc's getrandom() keeps its state in such a mapping. */
+	ALLOW(mmap, CONTROL | IO, ARG_LACKS(2, PROT_EXEC),
+	      ARG_IS(3, MAP_DROPPABLE | MAP_ANONYMOUS)),
+	ALLOW(mprotect, SETUP, ARG_LACKS(2, PROT_EXEC)),
 	ALLOW(mremap, MONITOR),
 	ALLOW(munmap, MONITOR),
 	ALLOW(madvise, SETUP),
@@ -38,7 +44,6 @@ RULES(threads) = {
 	ALLOW(clone, SETUP, ARG_IS(0, THREAD_FLAGS)),
 	ALLOW(rseq, SETUP),
 	ALLOW(set_robust_list, SETUP),
-	ALLOW(sched_getaffinity, SETUP),
 	ALLOW(prlimit64, SETUP),
 	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NAME)),
 	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NO_NEW_PRIVS)),
@@ -48,61 +53,54 @@ RULES(threads) = {
 	ALLOW(exit_group, MONITOR),
 };
 
-RULES(signals_and_time) = {
-	ALLOW(rt_sigaction, CONTROL), ALLOW(sigaltstack, SETUP),
-	ALLOW(signalfd4, SETUP),      ALLOW(rt_sigprocmask, MONITOR),
-	ALLOW(rt_sigreturn, MONITOR), ALLOW(restart_syscall, MONITOR),
-	ALLOW(getpid, MONITOR),	      ALLOW(gettid, MONITOR),
-	ALLOW(tgkill, CONTROL),	      ALLOW(clock_gettime, MONITOR),
+RULES(signals) = {
+	ALLOW(rt_sigaction, CONTROL),
+	ALLOW(rt_sigprocmask, MONITOR),
+	ALLOW(rt_sigreturn, MONITOR),
+	ALLOW(restart_syscall, MONITOR),
+	/* To kick a vCPU, and to die by a signal. */
+	ALLOW(getpid, MONITOR),
+	ALLOW(gettid, MONITOR),
+	ALLOW(tgkill, CONTROL),
+};
+
+RULES(clocks) = {
+	ALLOW(clock_gettime, MONITOR),
 };
 
 RULES(descriptors) = {
-	ALLOW(read, MONITOR),
-	ALLOW(write, MONITOR),
-	ALLOW(readv, CONTROL | IO),
-	ALLOW(writev, CONTROL | IO),
-	ALLOW(close, CONTROL | IO),
-	ALLOW(fcntl, CONTROL),
-	ALLOW(dup3, SETUP),
-	ALLOW(eventfd2, SETUP),
-	ALLOW(epoll_create1, SETUP),
-	ALLOW(epoll_ctl, MONITOR),
-	ALLOW(epoll_pwait, CONTROL | IO),
-	ALLOW(ppoll, MONITOR),
-	ALLOW(getrandom, CONTROL | IO),
-	IOCTL(FIONBIO, CONTROL),
-	IOCTL(TIOCGPGRP, CONTROL),
+	ALLOW(read, MONITOR),	    ALLOW(write, MONITOR),
+	ALLOW(readv, IO),	    ALLOW(writev, IO),
+	ALLOW(close, CONTROL | IO), ALLOW(fcntl, CONTROL),
+	ALLOW(eventfd2, SETUP),	    ALLOW(epoll_create1, SETUP),
+	ALLOW(epoll_ctl, MONITOR),  ALLOW(epoll_pwait, CONTROL | IO),
+	ALLOW(ppoll, CONTROL),	    ALLOW(getrandom, CONTROL | IO),
 };
 
 /* A fatal signal's handler restores the standard streams, on whichever thread it runs. */
 RULES(console) = {
 	ALLOW(fcntl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, F_SETFL)),
 	ALLOW(fcntl, MONITOR, ARG_IS(0, STDOUT_FILENO), ARG_IS(1, F_SETFL)),
-	IOCTL(TCGETS, MONITOR),
-	IOCTL(TCSETS, MONITOR),
+	TERMINAL(TCGETS),
+	TERMINAL(TCSETS),
+	/* What glibc uses for those from version 2.42. */
+	TERMINAL(TCGETS2),
+	TERMINAL(TCSETS2),
 };
 
 RULES(files) = {
-	ALLOW(openat, CONTROL),
-	ALLOW(unlinkat, CONTROL),
-	ALLOW(fstat, CONTROL),
-	ALLOW(newfstatat, CONTROL),
-	ALLOW(lseek, CONTROL),
-	ALLOW(pread64, CONTROL | IO),
-	ALLOW(pwrite64, IO),
-	ALLOW(preadv, IO),
-	ALLOW(pwritev, IO),
-	ALLOW(fallocate, IO),
-	ALLOW(fsync, CONTROL | IO),
-	ALLOW(fdatasync, CONTROL | IO),
-	IOCTL(BLKGETSIZE64, CONTROL),
-	ALLOW(io_uring_setup, SETUP),
-	ALLOW(io_uring_register, SETUP),
+	ALLOW(openat, CONTROL),	      ALLOW(unlinkat, CONTROL),
+	ALLOW(fstat, CONTROL),	      ALLOW(newfstatat, CONTROL),
+	ALLOW(lseek, CONTROL),	      ALLOW(pread64, CONTROL | IO),
+	ALLOW(pwrite64, IO),	      ALLOW(preadv, IO),
+	ALLOW(pwritev, IO),	      ALLOW(fallocate, IO),
+	ALLOW(fsync, CONTROL | IO),   ALLOW(fdatasync, CONTROL | IO),
+	ALLOW(io_uring_setup, SETUP), ALLOW(io_uring_register, SETUP),
 	ALLOW(io_uring_enter, IO),
 };
 
 RULES(sockets) = {
-	ALLOW(socket, CONTROL | IO, ARG_IS(0, AF_UNIX), ARG_MASKED(1, SOCKET_TYPE, SOCK_STREAM)),
+	ALLOW(socket, IO, ARG_IS(0, AF_UNIX), ARG_MASKED(1, SOCKET_TYPE, SOCK_STREAM)),
 	ALLOW(bind, SETUP),
 	ALLOW(listen, SETUP),
 	ALLOW(connect, IO),
@@ -126,10 +124,7 @@ RULES(kvm) = {
 	IOCTL(KVM_GET_VCPU_MMAP_SIZE, SETUP),
 	IOCTL(KVM_CREATE_VM, SETUP),
 	IOCTL(KVM_CREATE_VCPU, SETUP),
-	IOCTL(KVM_ENABLE_CAP, SETUP),
 	IOCTL(KVM_SET_USER_MEMORY_REGION, SETUP),
-	IOCTL(KVM_SET_GSI_ROUTING, SETUP),
-	IOCTL(KVM_SET_MP_STATE, SETUP),
 	IOCTL(KVM_IOEVENTFD, SETUP),
 	IOCTL(KVM_IRQFD, SETUP),
 	IOCTL(KVM_RUN, VCPU),

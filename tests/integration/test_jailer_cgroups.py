@@ -80,8 +80,9 @@ def test_v1_fills_an_empty_cpuset_from_above(jail, stand_in_host):
                           echo cgroup {top} cgroup rw,cpuset 0 0 >/proc/self/mounts""")
 
     jail.start("--parent-cgroup", "a/b", "--cgroup", "cpuset.cpus=3-4", prefix=stand_in_host.prefix)
-    assert [(value(top / cgroup / "cpuset.cpus"), value(top / cgroup / "cpuset.mems"))
-            for cgroup in ("a", "a/b", "a/b/vm")] == [("2-5", "0-1"), ("2-5", "0-1"), ("3-4", "0-1")]
+    for cgroup, cpus in [("a", "2-5"), ("a/b", "2-5"), ("a/b/vm", "3-4")]:
+        assert value(top / cgroup / "cpuset.cpus") == cpus
+        assert value(top / cgroup / "cpuset.mems") == "0-1"
 
 
 def test_v1_parent_alone_does_nothing_and_says_so(v1, jail):

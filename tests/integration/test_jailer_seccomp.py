@@ -55,6 +55,7 @@ SOMETIMES = {
     "call accept4 -1": "jail setup running io",
     "call connect -1": "jail setup io",
     "call io_uring_enter -1": "jail setup io",
+    f"call socket {socket.AF_UNIX:d} {socket.SOCK_STREAM:d} -1": "jail setup io",
     f"call ioctl -1 {TUNSETOFFLOAD}": "jail setup io",
     f"call ioctl -1 {KVM_RUN}": "jail setup vcpu",
     f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io vcpu",
