@@ -38,20 +38,32 @@ static int load_initrd(const struct guest_mem *mem, int fd, const struct kernel 
 }
 
 static int write_cmdline(const struct guest_mem *mem, const struct boot_source *source,
-			 unsigned int virtio_count, size_t length_max, struct error *err)
+			 const struct boot_platform *platform, const struct kernel *kernel,
+			 struct error *err)
 {
 	struct cmdline cmdline;
 
 	cmdline_start(&cmdline, source);
-	for (unsigned int i = 0; i < virtio_count; i++)
+	for (unsigned int i = 0; i < platform->virtio_count; i++)
 		cmdline_add(&cmdline, "virtio_mmio.device=%uK@%#x:%u", LAYOUT_VIRTIO_SIZE >> 10,
 			    LAYOUT_VIRTIO + i * LAYOUT_VIRTIO_SIZE, LAYOUT_VIRTIO_IRQ + i);
-	if (cmdline_finish(&cmdline, length_max, err) < 0)
+	if (cmdline_finish(&cmdline, kernel->header.cmdline_size, err) < 0)
 		return -1;
 	if (!guest_mem_write(mem, LAYOUT_CMDLINE, cmdline.text, cmdline.length + 1))
 		return error_set(err, "the guest has no memory for its command line");
 	return 0;
 }
+
+/*
+ * Linux with EFI support takes a hardware-reduced machine for an EFI one, and passes over the
+ * FADT's reset register. When it finds no EFI, it reboots by jumping to the BIOS, where this is
+ * waiting.
+ */
+static const uint8_t reset_code[] = {
+	0xb0, LAYOUT_I8042_RESET,	 /* mov $RESET, %al */
+	0xe6, LAYOUT_I8042_COMMAND_PORT, /* out %al, $PORT */
+	0xeb, 0xfe,			 /* jmp . */
+};
 
 static int write_firmware(const struct guest_mem *mem, const struct boot_platform *platform,
 			  struct error *err)
@@ -64,8 +76,9 @@ static int write_firmware(const struct guest_mem *mem, const struct boot_platfor
 	if (acpi.failed || mp.failed)
 		return error_set(err, "cannot build the firmware tables: out of memory");
 	if (!guest_mem_write(mem, LAYOUT_ACPI, acpi.data, acpi.length) ||
-	    !guest_mem_write(mem, LAYOUT_MP_TABLE, mp.data, mp.length))
-		return error_set(err, "the guest has no memory for its firmware tables");
+	    !guest_mem_write(mem, LAYOUT_MP_TABLE, mp.data, mp.length) ||
+	    !guest_mem_write(mem, LAYOUT_RESET_VECTOR, reset_code, sizeof(reset_code)))
+		return error_set(err, "the guest has no memory for its firmware");
 	return 0;
 }
 
@@ -75,14 +88,14 @@ int boot_load(const struct guest_mem *mem, const struct boot_source *source,
 	struct guest_region initrd = { 0 };
 	struct kernel kernel;
 
+	if (write_firmware(mem, platform, err) < 0)
+		return -1;
 	if (load_kernel(mem, source->kernel.fd, &kernel, err) < 0)
 		return error_prefix(err, "cannot load kernel %s", source->kernel.name);
 	if (source->initrd.fd >= 0 &&
 	    load_initrd(mem, source->initrd.fd, &kernel, &initrd, err) < 0)
 		return error_prefix(err, "cannot load initrd %s", source->initrd.name);
-	if (write_cmdline(mem, source, platform->virtio_count, kernel.header.cmdline_size, err) <
-		    0 ||
-	    write_firmware(mem, platform, err) < 0)
+	if (write_cmdline(mem, source, platform, &kernel, err) < 0)
 		return -1;
 	handoff_write(mem, &kernel, &initrd, entry);
 	return 0;

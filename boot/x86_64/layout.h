@@ -11,10 +11,11 @@
 #define LAYOUT_PAGE_TABLES 0x9000 /* for the 64-bit entry */
 #define LAYOUT_CMDLINE 0x20000
 
-/* A PC's firmware area, which the memory map reserves. Kernels search it for these tables. */
+/* A PC's firmware area, which the memory map reserves. Kernels know where to look in it. */
 #define LAYOUT_FIRMWARE_START 0x9fc00
 #define LAYOUT_MP_TABLE 0x9fc00
 #define LAYOUT_ACPI 0xe0000
+#define LAYOUT_RESET_VECTOR 0xffff0
 #define LAYOUT_FIRMWARE_END MIB
 
 /* Not 1 MiB, as linkers put the ELF headers of a kernel that starts there in the page below. */

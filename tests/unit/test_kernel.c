@@ -40,7 +40,7 @@ TEST(test_memory_that_stays_zero_is_not_touched)
 	rig_set_memory(8 * GIB);
 	rig.elf.data_segment.p_memsz = 2 * GIB;
 	assert_ok(rig_load());
-	ck_assert_uint_le(rig_dirty_pages(), 12);
+	ck_assert_uint_le(rig_dirty_pages(), 13);
 }
 
 TEST(test_bzimage_is_loaded_where_it_asks_and_gets_its_header_back)
