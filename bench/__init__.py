@@ -1,0 +1,1 @@
+"""hutch's benchmarks. docs/benchmarks.md gives the method and the figures."""

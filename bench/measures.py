@@ -1,0 +1,102 @@
+"""What is measured. A measure is a function that takes one sample, and a row in MEASURES."""
+
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+from bench.monitors import BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, Machine, Monitor
+from bench.places import COUNTED, NATIVE, Place
+from bench.process import TIMEOUT_S, BenchError, Process
+
+MEMORY_MIB = 256
+ROOTFS = BUILD / "guest/rootfs.img"
+
+# Where the freestanding guest keeps the data that it moves.
+SCRATCH = 16 << 20
+FRAME_SIZE = 1514
+STREAM_SIZE = 64 << 10
+TAP = "bench0"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The most that hutch's median may be: in the measure's unit, or as a ratio to a peer's."""
+
+    limit: float
+    peer: Monitor | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    title: str
+    unit: str
+    place: Place
+    # Takes an empty directory for its own files.
+    sample: Callable[[Monitor, Path], float]
+    monitors: tuple[Monitor, ...]
+    target: Target
+
+
+def spawn_to_init(monitor: Monitor, directory: Path) -> float:
+    """Init is echo, and its argument comes from a word that the kernel does not know."""
+    machine = Machine(
+        BUILD / "guest/vmlinux",
+        "console=ttyS0 loglevel=1 reboot=t panic=-1 i8042.nokbd i8042.noaux swiotlb=noforce "
+        "root=/dev/vda ro rootfstype=squashfs init=/bin/echo in-init",
+        MEMORY_MIB, ROOTFS)
+    with Process(monitor.command(machine, directory)) as process:
+        return process.wait_for("in-init")
+
+
+def send_frame() -> None:
+    """The monitor has made the TAP, and left it down."""
+    subprocess.run(["ip", "link", "set", TAP, "up"], check=True)
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as link:
+        link.sendto(b"\xff" * FRAME_SIZE, (TAP, 0))
+
+
+def exchange_stream(server: socket.socket) -> None:
+    server.settimeout(TIMEOUT_S)
+    with server.accept()[0] as stream, stream.makefile("rb") as reader:
+        stream.settimeout(TIMEOUT_S)
+        stream.sendall(bytes(STREAM_SIZE))
+        stream.shutdown(socket.SHUT_WR)
+        if len(reader.read()) != STREAM_SIZE:
+            raise BenchError("the guest did not echo its vsock stream")
+
+
+def resident_outside_ram(process: Process) -> int:
+    mappings = process.mappings()
+    ram = [it for it in mappings if it.is_writable and it.size_kib == MEMORY_MIB * 1024]
+    if len(ram) != 1:
+        raise BenchError(f"{len(ram)} mappings have the size of the guest's RAM")
+    return sum(it.resident_kib for it in mappings) - ram[0].resident_kib
+
+
+def resident_memory(monitor: Monitor, directory: Path) -> float:
+    """After the guest has moved data through each device, and halted."""
+    script = [f"blk-read 0 0 {SCRATCH} {1 << 20}", f"net-receive {SCRATCH} {FRAME_SIZE}",
+              f"net-send {SCRATCH} {FRAME_SIZE}"]
+    script += ["vsock-dial 1", "halt"] if monitor.has_vsock else ["halt"]
+    machine = Machine(BUILD / "tests/bare/bare-pvh.elf", f'bare="{"; ".join(script)}"',
+                      MEMORY_MIB, ROOTFS, TAP, directory / "vsock")
+
+    with (socket.create_server(f"{machine.vsock}_1", family=socket.AF_UNIX) as server,
+          Process(monitor.command(machine, directory)) as process):
+        process.wait_for("blk-read: 0\nnet-receive:")
+        send_frame()
+        if monitor.has_vsock:
+            exchange_stream(server)
+        process.wait_for("halt:\n")
+        return resident_outside_ram(process)
+
+
+MEASURES = {measure.name: measure for measure in (
+    Measure("boot", "Spawn to Linux init", "ms", COUNTED, spawn_to_init,
+            (HUTCH, QEMU_MICROVM, QEMU_STRIPPED), Target(0.6, QEMU_MICROVM)),
+    Measure("memory", "Resident memory outside guest RAM", "KiB", NATIVE, resident_memory,
+            (HUTCH, QEMU_STRIPPED), Target(1536)),
+)}

@@ -1,0 +1,28 @@
+"""Where samples are taken. A place is a command that runs the sampler."""
+
+from dataclasses import dataclass
+from typing import Callable
+
+from bench.monitors import BUILD
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    # Takes the files that the monitors need, and returns what goes before the sampler's command.
+    prefix: Callable[[list[str]], list[str]]
+    default_runs: int
+
+
+def in_own_network(files: list[str]) -> list[str]:
+    """With no route out, and the right to make a TAP."""
+    return ["unshare", "--user", "--map-root-user", "--net", "--"]
+
+
+def in_counted_lab(files: list[str]) -> list[str]:
+    """Its clock leaps while it waits for the host, so whatever is timed has to be in its RAM."""
+    return [str(BUILD / "hutch-lab"), "--counted", *(f"--copy={file}" for file in files), "--"]
+
+
+NATIVE = Place("native", in_own_network, default_runs=21)
+COUNTED = Place("counted lab", in_counted_lab, default_runs=5)

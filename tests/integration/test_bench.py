@@ -1,0 +1,50 @@
+"""The benchmark's own machinery. Times are for ./dev bench to report, not for tests to assert."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bench.measures import MEASURES, Target
+from bench.monitors import CHECKOUT, HUTCH, QEMU_MICROVM
+from bench.process import BenchError, Process
+from bench.report import Result, summarize
+from bench.sampler import take_samples
+
+
+def test_summary_has_the_median_p99_and_spread():
+    summary = summarize(list(range(201, 0, -1)))
+    assert (summary.median, summary.p99, summary.spread) == (101, 199, 200 / 101)
+
+
+def test_monitors_take_turns_and_the_first_round_is_dropped():
+    ticks = iter(range(6))
+    measure = replace(MEASURES["boot"], monitors=(HUTCH, QEMU_MICROVM),
+                      sample=lambda monitor, directory: next(ticks))
+    assert take_samples(measure, 2) == {HUTCH.name: [3, 4], QEMU_MICROVM.name: [2, 5]}
+
+
+@pytest.mark.parametrize("target, verdict", [
+    (Target(0.6, QEMU_MICROVM), "met"), (Target(0.59, QEMU_MICROVM), "MISSED"),
+    (Target(60), "met"), (Target(59), "MISSED"),
+])
+def test_report_says_whether_the_target_is_met(target, verdict):
+    result = Result(replace(MEASURES["boot"], target=target),
+                    {HUTCH.name: summarize([60]), QEMU_MICROVM.name: summarize([100])})
+    assert result.as_text().endswith(verdict)
+
+
+def test_monitor_that_ends_early_is_an_error_and_not_a_fast_sample():
+    with Process(["echo", "last words"]) as process, pytest.raises(BenchError, match="last words"):
+        process.wait_for("in-init")
+
+
+@pytest.mark.kvm
+def test_monitor_keeps_within_its_memory_target(tmp_path):
+    report = tmp_path / "bench.json"
+    subprocess.run([sys.executable, "-m", "bench", "memory", "--runs", "1", "--json", report],
+                   cwd=CHECKOUT, check=True)
+    [sample] = json.loads(report.read_text())["measures"]["memory"]["monitors"]["hutch"]["samples"]
+    assert 0 < sample <= 1536
