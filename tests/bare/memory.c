@@ -43,7 +43,7 @@ static void crc(const uint64_t *arguments)
 	}
 	for (uint64_t i = 0; i < arguments[1]; i++)
 		sum = sum >> 8 ^ table[(sum ^ bytes[i]) & 0xff];
-	print(" 0x%lx", (uint64_t)~sum);
+	print(" 0x%lx", (uint64_t)sum ^ UINT32_MAX);
 }
 
 const struct command memory_commands[] = {

@@ -88,9 +88,11 @@ TEST(test_empty_initrd_is_refused)
 /* The sanitizer sees a read past the end only in a block of the exact size. */
 static bool is_truncated(const uint8_t *data, size_t length)
 {
-	AUTO_FREE uint8_t *copy = malloc(length);
+	uint8_t *copy = memcpy(malloc(length), data, length);
+	bool truncated = archive_is_truncated(copy, length);
 
-	return archive_is_truncated(memcpy(copy, data, length), length);
+	free(copy);
+	return truncated;
 }
 
 static const char *const compressed[] = {
