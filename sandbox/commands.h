@@ -12,5 +12,6 @@
  */
 typedef int command_main(int argc, char **argv, struct error *err);
 
+command_main command_disk;
 command_main command_doctor;
 command_main command_run;

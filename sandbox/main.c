@@ -12,6 +12,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", command_run, "Run a command in a new sandbox, then destroy the sandbox" },
+	{ "disk", command_disk, "Merge, flatten or describe the layers of a drive" },
 	{ "doctor", command_doctor, "Say what this host lacks, and how to get it" },
 };
 

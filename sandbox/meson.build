@@ -16,6 +16,7 @@ sandbox_dep = declare_dependency(
   link_with: static_library(
     'sandbox',
     'console.c',
+    'disk.c',
     'doctor.c',
     'host.c',
     'jail.c',
