@@ -6,6 +6,8 @@
 struct flags {
 	bool help;
 	bool version;
+	bool snapshot_version;
+	const char *describe_snapshot;
 	const char *id;
 	const char *api_socket;
 	const char *config_file;

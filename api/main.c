@@ -11,6 +11,7 @@
 #include "api/server.h"
 #include "api/signals.h"
 #include "base/clock.h"
+#include "base/formats/state_file.h"
 #include "base/text.h"
 #include "jailer/confine.h"
 
@@ -23,6 +24,26 @@ static void print_version(void)
 	if (text_equal(program_invocation_short_name, "firecracker"))
 		puts("Firecracker v" FIRECRACKER_VERSION);
 	puts("hutch-vmm " HUTCH_VERSION);
+}
+
+static void print_snapshot_version(uint32_t version)
+{
+	printf("v%" PRIu32 ".0.0\n", version);
+}
+
+static int describe_snapshot(const char *path)
+{
+	struct state_file file = { 0 };
+	struct error err;
+	int result = state_file_read(&file, path, &err);
+
+	buf_free(&file.bytes);
+	if (result < 0) {
+		fprintf(stderr, "hutch-vmm: %s\n", err.message);
+		return EXIT_FAILURE;
+	}
+	print_snapshot_version(file.version);
+	return EXIT_SUCCESS;
 }
 
 /* Once threads share the table, each doubling of it waits milliseconds for an RCU grace period. */
@@ -128,11 +149,11 @@ static int run(const struct flags *flags, struct error *err)
 	log_info("Running Firecracker v" FIRECRACKER_VERSION " (hutch-vmm " HUTCH_VERSION ")");
 	if (start(&monitor, flags, err) == 0) {
 		loop_run(&monitor.loop);
-		if (monitor.end != VM_END_FAULT) {
+		if (!monitor.failure) {
 			log_info("Firecracker exiting successfully. exit_code=0");
 			return EXIT_SUCCESS;
 		}
-		error_set(err, "the guest has crashed");
+		*err = *monitor.failure;
 	}
 	log_error("Firecracker exiting with error. exit_code=%d: %s", EXIT_FAILURE, err->message);
 	return EXIT_FAILURE;
@@ -151,6 +172,12 @@ int main(int argc, char *argv[])
 		(flags.help ? flags_print_help : print_version)();
 		return EXIT_SUCCESS;
 	}
+	if (flags.snapshot_version) {
+		print_snapshot_version(STATE_FILE_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (flags.describe_snapshot)
+		return describe_snapshot(flags.describe_snapshot);
 
 	signals_install();
 	console_open();

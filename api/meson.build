@@ -14,6 +14,7 @@ api_dep = declare_dependency(
     'schema.c',
     'server.c',
     'signals.c',
+    'snapshots.c',
     dependencies: api_deps,
   ),
   dependencies: api_deps,

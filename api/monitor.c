@@ -4,12 +4,29 @@
 
 #include "api/console.h"
 
+static void fail(struct monitor *monitor, const char *message)
+{
+	static struct error failure;
+
+	error_set(&failure, "%s", message);
+	monitor->failure = &failure;
+	loop_quit(&monitor->loop);
+}
+
+static void machine_lost(void)
+{
+	console_close();
+	_exit(EXIT_FAILURE);
+}
+
 static void machine_ended(struct vm_host *host, enum vm_end end)
 {
 	struct monitor *monitor = container_of(host, struct monitor, host);
 
-	monitor->end = end;
-	loop_quit(&monitor->loop);
+	if (end == VM_END_FAULT)
+		fail(monitor, "the guest has crashed");
+	else
+		loop_quit(&monitor->loop);
 }
 
 int monitor_init(struct monitor *monitor, struct error *err)
@@ -18,6 +35,7 @@ int monitor_init(struct monitor *monitor, struct error *err)
 	monitor->host.console_in_fd = console_has_input() ? STDIN_FILENO : -1;
 	monitor->host.console_out_fd = STDOUT_FILENO;
 	monitor->host.ended = machine_ended;
+	monitor->host.lost = machine_lost;
 	spec_init(&monitor->spec);
 	return loop_init(&monitor->loop, err);
 }
@@ -42,5 +60,21 @@ int monitor_boot(struct monitor *monitor, struct error *err)
 	if (monitor->vm)
 		return 0;
 	console_return_input();
+	return -1;
+}
+
+int monitor_restore(struct monitor *monitor, const struct snapshot_source *source,
+		    struct error *err)
+{
+	if (monitor->is_configured)
+		return error_set(err, "Loading a microVM snapshot not allowed after configuring "
+				      "boot-specific resources.");
+	console_take_input();
+	monitor->vm = snapshot_load(&monitor->spec, &monitor->host, source, err);
+	if (monitor->vm)
+		return 0;
+	/* Requests that are pipelined behind this one must not find half a machine to load into. */
+	monitor->is_configured = true;
+	fail(monitor, err->message);
 	return -1;
 }

@@ -138,6 +138,7 @@ static const struct field vm_state_schema[] = {
 
 static int apply_machine(struct monitor *monitor, void *config, struct error *err)
 {
+	monitor->is_configured = true;
 	return spec_set_machine(&monitor->spec, config, err);
 }
 
@@ -151,6 +152,7 @@ const struct api_object machine_object = { machine_schema, sizeof(struct machine
 
 static int apply_boot_source(struct monitor *monitor, void *config, struct error *err)
 {
+	monitor->is_configured = true;
 	return spec_set_boot(&monitor->spec, config, err);
 }
 
@@ -165,6 +167,7 @@ const struct api_object boot_source_object = { boot_source_schema, sizeof(struct
 static int apply_device(struct monitor *monitor, enum device_kind kind,
 			struct device_config *config, struct error *err)
 {
+	monitor->is_configured = true;
 	config->kind = kind;
 	return spec_put_device(&monitor->spec, config, err);
 }

@@ -7,6 +7,14 @@
 #include "api/monitor.h"
 #include "api/schema.h"
 
+/* The answer to one request. */
+struct reply {
+	json_t *body; /* NULL if there is none; send() releases it */
+	bool deprecated;
+	/* Called once, with NULL after a success. Its client is sent nothing else until then. */
+	void (*send)(struct reply *reply, const struct error *failure);
+};
+
 struct api_object {
 	const struct field *schema;
 	size_t size; /* of the struct that the schema describes */
@@ -14,6 +22,8 @@ struct api_object {
 	int (*apply)(struct monitor *monitor, void *value, struct error *err);
 	/* The values in effect, by index, then NULL. Optional. */
 	const void *(*find)(const struct monitor *monitor, unsigned int index);
+	/* In place of apply(), for what may finish later. The value does not outlast the call. */
+	void (*begin)(struct monitor *monitor, void *value, struct reply *reply);
 };
 
 extern const struct api_object action_object;

@@ -24,8 +24,6 @@ x-not-supported:
   /network-interfaces: [patch, delete]
   /pmem: [put, patch, delete]
   /serial: [put]
-  /snapshot/create: [put]
-  /snapshot/load: [put]
 
 paths:
   /:
@@ -167,6 +165,32 @@ paths:
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Vm"}}}
+      responses: *applied
+
+  /snapshot/create:
+    put:
+      operationId: createSnapshot
+      summary: Saves the microVM, which must be paused unless the snapshot is live.
+      x-phase: after
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotCreateParams"}}}
+      responses:
+        "200":
+          description: Saved, by a request that used an extension.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotInfo"}}}
+        "204": {description: Saved.}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /snapshot/load:
+    put:
+      operationId: loadSnapshot
+      summary: Restores a microVM, in a monitor that has not been given any part of one.
+      description: If the snapshot itself cannot be loaded, the monitor replies and then exits with 1.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotLoadParams"}}}
       responses: *applied
 
 components:
@@ -408,3 +432,85 @@ components:
       required: [state]
       properties:
         state: {type: string, enum: [Paused, Resumed]}
+
+    Path: {type: string, minLength: 1, maxLength: 4095}
+
+    SnapshotCreateParams:
+      type: object
+      additionalProperties: false
+      required: [snapshot_path, mem_file_path]
+      properties:
+        snapshot_type:
+          type: string
+          enum: [Full, Diff]
+          default: Full
+          description: A diff for a memory file of the right size is merged into it.
+        snapshot_path: {$ref: "#/components/schemas/Path"}
+        mem_file_path: {$ref: "#/components/schemas/Path"}
+        live:
+          type: boolean
+          nullable: true
+          x-extension: true
+          description: |
+            Pauses a running microVM only to fork a writer. The reply comes when the files are whole,
+            and other connections are served until then.
+
+    SnapshotInfo:
+      type: object
+      additionalProperties: false
+      x-extension: true
+      description: Every file that a restore needs.
+      required: [snapshot_path, mem_file_path, pause_us]
+      properties:
+        snapshot_path: {type: string}
+        mem_file_path: {type: string}
+        pause_us: {type: integer, description: How long the snapshot needed the guest to stand still.}
+
+    SnapshotLoadParams:
+      type: object
+      additionalProperties: false
+      description: Has exactly one of `mem_backend` and `mem_file_path`.
+      required: [snapshot_path]
+      properties:
+        snapshot_path: {$ref: "#/components/schemas/Path"}
+        mem_file_path:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          nullable: true
+          deprecated: true
+        mem_backend:
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [backend_type, backend_path]
+          properties:
+            backend_type: {type: string, enum: [File, Uffd]}
+            backend_path:
+              allOf: [{$ref: "#/components/schemas/Path"}]
+              description: The memory file, or the socket on which a page server listens.
+        track_dirty_pages: {type: boolean, nullable: true, description: Is not inherited.}
+        enable_diff_snapshots:
+          type: boolean
+          nullable: true
+          deprecated: true
+          description: The same as `track_dirty_pages`.
+        resume_vm: {type: boolean, nullable: true}
+        network_overrides:
+          type: array
+          nullable: true
+          maxItems: 17
+          items:
+            type: object
+            required: [iface_id, host_dev_name]
+            properties:
+              iface_id: {type: string, minLength: 1, maxLength: 127}
+              host_dev_name: {type: string, minLength: 1, maxLength: 15}
+        vsock_override:
+          type: object
+          nullable: true
+          required: [uds_path]
+          properties:
+            uds_path: {type: string, minLength: 1, maxLength: 107}
+        clock_realtime:
+          type: boolean
+          nullable: true
+          description: Advances the guest's clocks by the time that has passed since the snapshot.

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "api/config.h"
+#include "api/snapshots.h"
 #include "base/text.h"
 
 static json_t *report_instance(const struct monitor *monitor)
@@ -42,13 +43,13 @@ const struct route routes[] = {
 	{ "PUT", "/logger", BEFORE_BOOT, &logger_object },
 	{ "PUT", "/actions", ANY_TIME, &action_object },
 	{ "PATCH", "/vm", AFTER_BOOT, &vm_state_object },
+	{ "PUT", "/snapshot/create", AFTER_BOOT, &snapshot_create_object },
+	{ "PUT", "/snapshot/load", BEFORE_BOOT, &snapshot_load_object },
 
 	{ "PATCH", "/drives", .unbuilt = "updating a drive" },
 	{ "PATCH", "/network-interfaces", .unbuilt = "updating an interface" },
 	{ "DELETE", "/drives", .unbuilt = "PCI is not enabled, and hot-plug" },
 	{ "DELETE", "/network-interfaces", .unbuilt = "PCI is not enabled, and hot-plug" },
-	{ "PUT", "/snapshot/create", .unbuilt = "taking a snapshot" },
-	{ "PUT", "/snapshot/load", .unbuilt = "loading a snapshot" },
 	{ "PUT", "/cpu-config", .unbuilt = "a CPU template" },
 	{ "PUT", "/serial", .unbuilt = "configuring the serial port" },
 	{ "PUT", "/metrics", .unbuilt = "writing metrics" },
@@ -127,6 +128,7 @@ static int check_id(const struct route *route, const char *path, json_t *body, s
 	return 0;
 }
 
+/* This and serve() return 1 if they have left it to the object to send the reply. */
 static int apply_body(struct monitor *monitor, const struct route *route,
 		      const struct http_message *request, struct reply *reply, struct error *err)
 {
@@ -142,7 +144,10 @@ static int apply_body(struct monitor *monitor, const struct route *route,
 	reply->deprecated = reader.any_deprecated;
 	if (monitor_check_phase(monitor, route->phase, err) < 0)
 		return -1;
-	return route->object->apply(monitor, value, err);
+	if (!route->object->begin)
+		return route->object->apply(monitor, value, err);
+	route->object->begin(monitor, value, reply);
+	return 1;
 }
 
 static int check_body_presence(const struct http_message *request, struct error *err)
@@ -156,7 +161,7 @@ static int check_body_presence(const struct http_message *request, struct error 
 	return 0;
 }
 
-int routes_serve(struct monitor *monitor, const struct http_message *request, struct reply *reply,
+static int serve(struct monitor *monitor, const struct http_message *request, struct reply *reply,
 		 struct error *err)
 {
 	const struct route *route = find_route(request);
@@ -174,4 +179,13 @@ int routes_serve(struct monitor *monitor, const struct http_message *request, st
 		return -1;
 	reply->body = route->report(monitor);
 	return reply->body ? 0 : error_set(err, "cannot build the reply: out of memory");
+}
+
+void routes_serve(struct monitor *monitor, const struct http_message *request, struct reply *reply)
+{
+	struct error err;
+	int result = serve(monitor, request, reply, &err);
+
+	if (result != 1)
+		reply->send(reply, result < 0 ? &err : NULL);
 }

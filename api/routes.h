@@ -19,11 +19,5 @@ struct route {
 /* The last has no method. */
 extern const struct route routes[];
 
-struct reply {
-	json_t *body; /* NULL if there is none; the caller releases it */
-	bool deprecated;
-};
-
-/* Fills in a reply that is all zeroes. A request that fails has changed nothing. */
-MUST_CHECK int routes_serve(struct monitor *monitor, const struct http_message *request,
-			    struct reply *reply, struct error *err);
+/* Has the reply sent, now or later. A request that fails has changed nothing. */
+void routes_serve(struct monitor *monitor, const struct http_message *request, struct reply *reply);

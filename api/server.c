@@ -17,6 +17,7 @@ struct connection {
 	struct watch watch;
 	struct timer deadline;
 	struct http_message request;
+	struct reply reply;
 	struct buf input;
 	struct buf output;
 	bool continued; /* "100 Continue" has been sent for this request */
@@ -71,21 +72,37 @@ static void refuse_and_close(struct connection *conn, const char *message)
 	timer_stop(&conn->deadline);
 }
 
+static void send_reply(struct reply *reply, const struct error *failure)
+{
+	struct connection *conn = container_of(reply, struct connection, reply);
+
+	if (failure)
+		format_fault(&conn->output, 400, failure->message, reply->deprecated,
+			     conn->closing);
+	else
+		format_reply(&conn->output, reply->body ? 200 : 204, reply, conn->closing);
+	json_decref(reply->body);
+	*reply = (struct reply){ 0 };
+	/* A reply that comes late finds the connection asleep. */
+	if (!conn->watch.events)
+		watch_set(&conn->watch, EPOLLOUT);
+}
+
+static bool awaits_reply(const struct connection *conn)
+{
+	return conn->reply.send;
+}
+
 static void serve_request(struct connection *conn)
 {
 	const struct http_message *request = &conn->request;
-	struct reply reply = { 0 };
-	struct error err;
 
 	/* The reply to HEAD has a body like any other, which the client will not read. */
 	conn->closing = !request->keep_alive || text_equal(request->method, "HEAD");
 	log_at(request->body_length ? LOG_INFO : LOG_DEBUG, "The API server received %s %s.",
 	       request->method, request->path);
-	if (routes_serve(conn->server->monitor, request, &reply, &err) < 0)
-		format_fault(&conn->output, 400, err.message, reply.deprecated, conn->closing);
-	else
-		format_reply(&conn->output, reply.body ? 200 : 204, &reply, conn->closing);
-	json_decref(reply.body);
+	conn->reply.send = send_reply;
+	routes_serve(conn->server->monitor, request, &conn->reply);
 	expect_request(conn);
 }
 
@@ -182,6 +199,10 @@ static void serve_and_wait(struct connection *conn)
 	}
 	if (!conn->input.length || conn->closing)
 		buf_free(&conn->input);
+	if (awaits_reply(conn)) {
+		watch_set(&conn->watch, 0);
+		return;
+	}
 	watch_set(&conn->watch, conn->output.length ? EPOLLOUT : EPOLLIN);
 	if (!conn->input.length && !conn->output.length && !conn->closing)
 		timer_stop(&conn->deadline);

@@ -37,3 +37,21 @@ int unix_connect(const char *path, int flags)
 		return -1;
 	return take_fd(&fd);
 }
+
+int unix_send_fd(int socket_fd, const void *data, size_t length, int fd)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = { 0 };
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ (void *)data, length },
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = sizeof(control),
+	};
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+
+	rights->cmsg_len = CMSG_LEN(sizeof(fd));
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+	return sendmsg(socket_fd, &message, MSG_NOSIGNAL) == (ssize_t)length ? 0 : -1;
+}

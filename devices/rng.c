@@ -1,10 +1,10 @@
 /* Section 5.4 of the virtio 1.2 specification. The device has no state besides its queue. */
 #include "devices/rng.h"
 
-#include <sys/random.h>
+#include "base/random.h"
 
 #define REQUEST_BYTES_MAX (64 * KIB)
-#define CHUNK_BYTES 256 /* getrandom() gives this much whole, whatever signal arrives */
+#define CHUNK_BYTES 256
 
 static uint32_t fill(struct iov_cursor out)
 {
@@ -12,13 +12,11 @@ static uint32_t fill(struct iov_cursor out)
 	uint32_t written = 0;
 
 	while (out.left && written < REQUEST_BYTES_MAX) {
-		ssize_t count = getrandom(chunk, MIN(out.left, sizeof(chunk)), 0);
+		size_t count = MIN(out.left, sizeof(chunk));
 
-		if (count < 0 || !iov_write(&out, chunk, (size_t)count)) {
-			log_error("entropy device: cannot get random bytes: %m");
-			break;
-		}
-		written += count;
+		random_fill(chunk, count);
+		if (iov_write(&out, chunk, count))
+			written += count;
 	}
 	return written;
 }

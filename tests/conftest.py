@@ -2,6 +2,7 @@
 
 pytest_plugins = [
     "harness.monitor",
+    "harness.snapshot",
     "harness.bare",
     "harness.jail",
     "harness.linux",

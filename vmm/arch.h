@@ -1,6 +1,7 @@
 /* All that the monitor needs from an architecture. Each has a folder here that supplies it. */
 #pragma once
 
+#include "base/formats/state.h"
 #include "boot/boot.h"
 #include "vmm/kvm.h"
 
@@ -8,9 +9,14 @@ struct vcpu;
 struct vm;
 
 struct arch_layout {
+	uint32_t elf_machine;
 	/* RAM fills these in turn. The last one that is in use has room for any size. */
 	struct guest_region ram[GUEST_REGIONS_MAX];
 	uint64_t boot_timer;
+	/* These two are in RAM that the guest is told to leave alone. */
+	uint64_t stamps;
+	uint64_t generation_id;
+	uint32_t generation_irq;
 	/* Of the first virtio device. Each further one has the next window and the next line. */
 	uint64_t virtio;
 	uint32_t virtio_irq;
@@ -28,3 +34,9 @@ MUST_CHECK int arch_build(struct vm *vm, struct error *err);
 /* Gives the vCPUs of a machine that is about to boot their features and first state. */
 MUST_CHECK int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err);
 void arch_vcpu_paused(const struct vcpu *vcpu);
+
+/* The state of the vCPUs, the interrupt controller and the clocks, while the machine is paused. */
+MUST_CHECK int arch_save(struct vm *vm, struct buf *out, struct error *err);
+/* In place of arch_prepare_boot(). The clocks go on from where they were, or from the present. */
+MUST_CHECK int arch_load(struct vm *vm, struct state_reader in, bool advance_clock,
+			 struct error *err);

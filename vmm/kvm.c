@@ -78,6 +78,20 @@ int kvm_add_ram(const struct kvm *kvm, const struct guest_mem *mem, struct error
 	return 0;
 }
 
+/* Regions are whole mebibytes, so each starts at a word of the bitmap. */
+int kvm_take_dirty_pages(const struct kvm *kvm, const struct guest_mem *mem, uint64_t *bitmap,
+			 struct error *err)
+{
+	for (unsigned int i = 0; i < mem->region_count; i++) {
+		struct kvm_dirty_log log = { .slot = i, .dirty_bitmap = bitmap };
+
+		if (kvm_call(kvm->vm_fd, KVM_GET_DIRTY_LOG, &log, err) < 0)
+			return -1;
+		bitmap += mem->regions[i].size / GUEST_PAGE_SIZE / 64;
+	}
+	return 0;
+}
+
 int kvm_open_irq(const struct kvm *kvm, uint32_t line, struct error *err)
 {
 	AUTO_CLOSE int fd = event_open();

@@ -36,6 +36,9 @@ int kvm_capability(const struct kvm *kvm, int number);
 
 /* Each region gets the slot with its index. KVM logs dirty pages if the gate does. */
 MUST_CHECK int kvm_add_ram(const struct kvm *kvm, const struct guest_mem *mem, struct error *err);
+/* Fills a bitmap of RAM's pages with those that the guest has written since the last time. */
+MUST_CHECK int kvm_take_dirty_pages(const struct kvm *kvm, const struct guest_mem *mem,
+				    uint64_t *bitmap, struct error *err);
 /* Returns an eventfd that pulses the interrupt line when it is signalled. */
 MUST_CHECK int kvm_open_irq(const struct kvm *kvm, uint32_t line, struct error *err);
 /* A 32-bit write of `value` to `address` then signals the eventfd, and the vCPU stays in KVM. */

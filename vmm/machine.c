@@ -4,8 +4,10 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/random.h"
 #include "vmm/arch.h"
-#include "vmm/ram.h"
+
+#define GENERATION_ID_SIZE 16
 
 /* False if the machine has ended already. */
 static bool claim_end(struct vm *vm, enum vm_end end)
@@ -50,6 +52,30 @@ static void on_end(struct watch *watch, uint32_t events)
 	vm->host->ended(vm->host, vm->end);
 }
 
+void machine_set_saving(struct vm *vm, bool is_saving)
+{
+	vm->is_saving = is_saving;
+	watch_set(&vm->end_watch, is_saving ? 0 : EPOLLIN);
+}
+
+void machine_renew_identity(struct vm *vm)
+{
+	const struct guest_mem *mem = &vm->ram.mem;
+
+	random_fill(guest_mem_writable(mem, arch_layout.generation_id, GENERATION_ID_SIZE),
+		    GENERATION_ID_SIZE);
+	stamps_renew(&vm->stamps, mem);
+}
+
+int machine_announce_identity(struct vm *vm, struct error *err)
+{
+	vm->generation_irq_fd = kvm_open_irq(&vm->kvm, arch_layout.generation_irq, err);
+	if (vm->generation_irq_fd < 0)
+		return -1;
+	event_signal(vm->generation_irq_fd);
+	return 0;
+}
+
 struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct error *err)
 {
 	const struct machine_config *config = &spec->machine;
@@ -65,6 +91,7 @@ struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct err
 		.paused = true,
 		.kvm = { .system_fd = -1, .vm_fd = -1 },
 		.serial_irq_fd = -1,
+		.generation_irq_fd = -1,
 		.power = { on_power },
 		.end_fd = -1,
 	};
@@ -72,7 +99,7 @@ struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct err
 		boot_timer_init(&vm->boot_timer);
 		bus_add(&vm->mmio, arch_layout.boot_timer, BOOT_TIMER_SIZE, &vm->boot_timer.io);
 	}
-	if (ram_create(&vm->mem, config->mem_size_mib * MIB, config->track_dirty_pages, err) < 0) {
+	if (ram_create(&vm->ram, config->mem_size_mib * MIB, config->track_dirty_pages, err) < 0) {
 		machine_abandon(vm);
 		return NULL;
 	}
@@ -85,7 +112,7 @@ struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct err
  */
 int machine_build(struct vm *vm, struct error *err)
 {
-	if (kvm_open(&vm->kvm, err) < 0 || kvm_add_ram(&vm->kvm, &vm->mem, err) < 0 ||
+	if (kvm_open(&vm->kvm, err) < 0 || kvm_add_ram(&vm->kvm, &vm->ram.mem, err) < 0 ||
 	    arch_build(vm, err) < 0)
 		return -1;
 
@@ -119,10 +146,11 @@ void machine_abandon(struct vm *vm)
 	if (vm->serial_irq_fd >= 0)
 		serial_destroy(&vm->serial);
 	close_fd(&vm->serial_irq_fd);
+	close_fd(&vm->generation_irq_fd);
 	watch_stop(&vm->end_watch);
 	close_fd(&vm->end_fd);
 	kvm_close(&vm->kvm);
-	ram_destroy(&vm->mem);
+	ram_destroy(&vm->ram);
 	free(vm->arch);
 	free(vm);
 }

@@ -5,7 +5,9 @@
 #include "devices/serial.h"
 #include "vmm/bus.h"
 #include "vmm/kvm.h"
+#include "vmm/ram.h"
 #include "vmm/slots.h"
+#include "vmm/snapshot/stamps.h"
 #include "vmm/vcpu.h"
 #include "vmm/vm.h"
 
@@ -15,7 +17,7 @@ struct vm {
 	bool paused;
 
 	struct kvm kvm;
-	struct guest_mem mem;
+	struct ram ram;
 	struct vcpu_set vcpus;
 	struct arch_machine *arch;
 
@@ -25,6 +27,11 @@ struct vm {
 	struct serial serial;
 	int serial_irq_fd;
 	struct boot_timer boot_timer;
+	int generation_irq_fd;
+
+	struct stamps stamps;
+	bool stamp_is_spent; /* a snapshot has the newest one */
+	bool is_saving;
 
 	struct power_line power;
 	atomic_bool has_ended;
@@ -41,6 +48,15 @@ MUST_CHECK int machine_build(struct vm *vm, struct error *err);
 MUST_CHECK int machine_start(struct vm *vm, struct error *err);
 /* Undoes those three, however far they got, for a machine that has never run. */
 void machine_abandon(struct vm *vm);
+
+/*
+ * Writes a new stamp and a new generation id (VMGenID) to RAM. Once it is told of the second, Linux
+ * reseeds its random number generator, so that clones do not share a stream.
+ */
+void machine_renew_identity(struct vm *vm);
+MUST_CHECK int machine_announce_identity(struct vm *vm, struct error *err);
+/* The process is not told of the machine's end until a snapshot that has begun is finished. */
+void machine_set_saving(struct vm *vm, bool is_saving);
 
 /* Any thread may end the machine, and the first to do so gives the reason. */
 void machine_end(struct vm *vm, enum vm_end end);

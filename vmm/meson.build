@@ -1,9 +1,11 @@
 vmm_arch_sources = {
   'x86_64': files(
+    'x86_64/cpu_features.c',
     'x86_64/cpuid.c',
     'x86_64/entry.c',
     'x86_64/msr.c',
     'x86_64/pc.c',
+    'x86_64/state.c',
   ),
 }
 vmm_sources = files(
@@ -12,6 +14,14 @@ vmm_sources = files(
   'machine.c',
   'ram.c',
   'slots.c',
+  'snapshot/files.c',
+  'snapshot/load.c',
+  'snapshot/memory_file.c',
+  'snapshot/page_server.c',
+  'snapshot/records.c',
+  'snapshot/save.c',
+  'snapshot/stamps.c',
+  'snapshot/writer.c',
   'spec.c',
   'thread.c',
   'vcpu.c',

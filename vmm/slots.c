@@ -34,7 +34,7 @@ static int plug(struct vm *vm, struct virtio_dev *dev, struct error *err)
 	AUTO_CLOSE int irq_fd = kvm_open_irq(&vm->kvm, arch_layout.virtio_irq + index, err);
 
 	if (irq_fd < 0 ||
-	    virtio_mmio_init(&slot->mmio, dev, &vm->mem, &worker->loop, irq_fd, err) < 0)
+	    virtio_mmio_init(&slot->mmio, dev, &vm->ram.mem, &worker->loop, irq_fd, err) < 0)
 		return -1;
 	slot->irq_fd = take_fd(&irq_fd);
 	vm->slots.count++;

@@ -85,6 +85,20 @@ static const char *device_id(const struct device_config *config)
 	}
 }
 
+static bool is_device(const struct device_config *config, enum device_kind kind, const char *id)
+{
+	return config->kind == kind && text_equal(device_id(config), id);
+}
+
+struct spec_device *spec_find_device(const struct vm_spec *spec, enum device_kind kind,
+				     const char *id)
+{
+	for (unsigned int i = 0; i < spec->device_count; i++)
+		if (is_device(&spec->devices[i]->config, kind, id))
+			return spec->devices[i];
+	return NULL;
+}
+
 static struct virtio_dev *open_device(const struct device_config *config,
 				      const struct virtio_dev *replaced, struct error *err)
 {
@@ -137,7 +151,7 @@ static int find_slot(const struct vm_spec *spec, const struct device_config *con
 	for (unsigned int i = 0; i < spec->device_count; i++) {
 		const struct device_config *other = &spec->devices[i]->config;
 
-		if (other->kind == config->kind && text_equal(device_id(other), device_id(config)))
+		if (is_device(other, config->kind, device_id(config)))
 			slot = i;
 		else if (check_pair(config, other, err) < 0)
 			return -1;

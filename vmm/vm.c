@@ -19,7 +19,7 @@ static int load_kernel(struct vm *vm, struct boot_entry *entry, struct error *er
 
 	if (root)
 		source.root = (struct boot_root){ true, root->read_only, root->partuuid };
-	return boot_load(&vm->mem, &source, &platform, entry, err);
+	return boot_load(&vm->ram.mem, &source, &platform, entry, err);
 }
 
 struct vm *vm_boot(struct vm_spec *spec, struct vm_host *host, struct error *err)
@@ -40,6 +40,7 @@ struct vm *vm_boot(struct vm_spec *spec, struct vm_host *host, struct error *err
 		machine_abandon(vm);
 		return NULL;
 	}
+	machine_renew_identity(vm);
 	vm_set_paused(vm, false);
 	return vm;
 }
@@ -49,8 +50,12 @@ void vm_set_paused(struct vm *vm, bool paused)
 {
 	if (paused == vm->paused)
 		return;
-	if (paused)
+	if (paused) {
 		vcpus_pause(&vm->vcpus);
+	} else if (vm->stamp_is_spent) {
+		stamps_renew(&vm->stamps, &vm->ram.mem);
+		vm->stamp_is_spent = false;
+	}
 	slots_set_paused(&vm->slots, paused);
 	if (!paused)
 		vcpus_resume(&vm->vcpus);

@@ -19,6 +19,8 @@ struct vm_host {
 	bool boot_timer;
 	/* Runs once, on the control loop. The caller then exits: a machine is never taken down. */
 	void (*ended)(struct vm_host *host, enum vm_end end);
+	/* Ends the process from any thread, when the control thread may never run again. */
+	void (*lost)(void);
 };
 
 struct vm;

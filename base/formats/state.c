@@ -52,7 +52,7 @@ int state_next_record(struct state_reader *in, struct state_reader *body, struct
 	return header.tag;
 }
 
-/* How many of a field's bytes, or of its elements if they are structs, are in use. */
+/* How many of a field's elements are in use. Those of a scalar are its bytes. */
 static size_t count_in_use(const struct state_field *field, const char *object)
 {
 	if (field->count_size)
@@ -80,7 +80,7 @@ static void save_field(struct buf *out, const struct state_field *field, const c
 
 	size_t begun = state_begin_record(out, field->tag);
 
-	buf_append(out, object + field->offset, count);
+	buf_append(out, object + field->offset, count * (field->element_size ?: 1));
 	state_end_record(out, begun);
 }
 
@@ -94,7 +94,7 @@ void state_save(struct buf *out, const struct state_field *table, const void *ob
 static int load_uint(const struct state_field *field, char *object, struct state_reader body,
 		     struct error *err)
 {
-	uint64_t max = field->kind == STATE_KIND_BOOL ? 1 : UINT64_MAX >> (64 - 8 * field->size);
+	uint64_t max = field->max ?: UINT64_MAX >> (64 - 8 * field->size);
 
 	if (body.left == 0 || body.left > sizeof(uint64_t))
 		return error_set(err, "an integer cannot have %zu bytes", body.left);
@@ -110,10 +110,11 @@ static int load_uint(const struct state_field *field, char *object, struct state
 static int load_bytes(const struct state_field *field, char *object, struct state_reader body,
 		      struct error *err)
 {
-	if (field->count_size ? body.left > field->size : body.left != field->size)
+	if (field->count_size ? body.left > field->size || body.left % field->element_size :
+				body.left != field->size)
 		return error_set(err, "%zu bytes do not fit a field of %u", body.left, field->size);
 	memcpy(object + field->offset, body.data, body.left);
-	set_count(field, object, body.left);
+	set_count(field, object, body.left / field->element_size);
 	return 0;
 }
 
@@ -179,15 +180,23 @@ void state_save_record(struct buf *out, uint16_t tag, const struct state_field *
 	state_end_record(out, begun);
 }
 
-int state_load_record(struct state_reader *in, uint16_t tag, const struct state_field *table,
-		      void *object, struct error *err)
+int state_take_record(struct state_reader *in, uint16_t tag, struct state_reader *body,
+		      struct error *err)
 {
-	struct state_reader body;
-	int found = state_next_record(in, &body, err);
+	int found = state_next_record(in, body, err);
 
 	if (found < 0)
 		return -1;
 	if (found != tag)
 		return error_set(err, "record %d stands where %u belongs", found, tag);
-	return state_load(body, table, object, err);
+	return 0;
+}
+
+int state_load_record(struct state_reader *in, uint16_t tag, const struct state_field *table,
+		      void *object, struct error *err)
+{
+	struct state_reader body;
+
+	return state_take_record(in, tag, &body, err) < 0 ? -1 :
+							    state_load(body, table, object, err);
 }

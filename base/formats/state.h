@@ -13,7 +13,6 @@
 
 enum state_kind {
 	STATE_KIND_UINT,
-	STATE_KIND_BOOL,
 	STATE_KIND_BYTES,
 	STATE_KIND_STRING,
 	STATE_KIND_STRUCT
@@ -22,8 +21,8 @@ enum state_kind {
 struct state_field {
 	uint16_t tag; /* from 1, ascending within a table */
 	uint8_t kind;
-	uint8_t count_size; /* of the member that counts the bytes or elements in use; 0 if all are
-			     */
+	uint8_t count_size; /* of the member that counts the elements in use; 0 if all are */
+	uint32_t max;	    /* of an integer; 0 for all that fits */
 	uint32_t count_offset;
 	uint32_t offset;
 	uint32_t size;
@@ -39,16 +38,20 @@ struct state_field {
 	.count_offset = offsetof(type, count), .count_size = MEMBER_SIZE(type, count)
 
 /* clang-format off */
-/* An unsigned integer or an enum, of any width. */
+/* An unsigned integer of any width. */
 #define STATE_UINT(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_UINT, type, member) }
-#define STATE_BOOL(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_BOOL, type, member) }
+#define STATE_ENUM(tag, type, member, last) \
+	{ STATE_MEMBER(tag, STATE_KIND_UINT, type, member), .max = (last) }
+#define STATE_BOOL(tag, type, member) STATE_ENUM(tag, type, member, true)
 /* A char array with a NUL in it. */
 #define STATE_STRING(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_STRING, type, member) }
 /* Bytes whose layout is not ours to change: an address, a structure of the kernel's ABI. */
-#define STATE_BLOB(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_BYTES, type, member) }
-/* The first `length` bytes of an array. */
-#define STATE_BYTES(tag, type, member, length) \
-	{ STATE_MEMBER(tag, STATE_KIND_BYTES, type, member), STATE_COUNT(type, length) }
+#define STATE_BLOB(tag, type, member) \
+	{ STATE_MEMBER(tag, STATE_KIND_BYTES, type, member), .element_size = 1 }
+/* The first `count` elements of an array of such things, or of bytes, in one record. */
+#define STATE_BYTES(tag, type, member, count) \
+	{ STATE_MEMBER(tag, STATE_KIND_BYTES, type, member), STATE_COUNT(type, count), \
+	  .element_size = MEMBER_SIZE(type, member[0]) }
 /* A struct with a table of its own. */
 #define STATE_STRUCT(tag, type, member, table_) \
 	{ STATE_MEMBER(tag, STATE_KIND_STRUCT, type, member), .table = (table_), \
@@ -82,4 +85,7 @@ size_t state_begin_record(struct buf *out, uint16_t tag);
 void state_end_record(struct buf *out, size_t begun);
 /* Takes the next record, and returns its tag. */
 MUST_CHECK int state_next_record(struct state_reader *in, struct state_reader *body,
+				 struct error *err);
+/* The same, for a record that must be the next. */
+MUST_CHECK int state_take_record(struct state_reader *in, uint16_t tag, struct state_reader *body,
 				 struct error *err);

@@ -16,8 +16,10 @@ enum opcode {
 	OP_SCOPE = 0x10,
 	OP_BUFFER = 0x11,
 	OP_PACKAGE = 0x12,
+	OP_METHOD = 0x14,
 	OP_EXTENDED = 0x5b,
 	OP_EXTENDED_DEVICE = 0x82,
+	OP_NOTIFY = 0x86,
 };
 
 /* The first byte of a resource. The small ones hold their length in it. */
@@ -76,6 +78,15 @@ size_t aml_open_package(struct buf *aml, uint8_t count)
 	size_t opened = open_term(aml, OP_PACKAGE);
 
 	put_byte(aml, count);
+	return opened;
+}
+
+size_t aml_open_method(struct buf *aml, const char *name, uint8_t argument_count)
+{
+	size_t opened = open_term(aml, OP_METHOD);
+
+	buf_append(aml, name, NAME_SIZE);
+	put_byte(aml, argument_count);
 	return opened;
 }
 
@@ -139,6 +150,13 @@ void aml_eisa_id(struct buf *aml, const char *id)
 		packed = packed << 5 | (uint32_t)(id[i] - 'A' + 1);
 	packed = packed << 16 | (uint32_t)strtoul(id + 3, NULL, 16);
 	put_prefixed(aml, OP_DWORD, __builtin_bswap32(packed), 4);
+}
+
+void aml_notify(struct buf *aml, const char *device, uint8_t value)
+{
+	put_byte(aml, OP_NOTIFY);
+	buf_append(aml, device, NAME_SIZE);
+	aml_integer(aml, value);
 }
 
 size_t aml_open_resources(struct buf *aml)

@@ -5,6 +5,7 @@
 #include "boot/x86_64/layout.h"
 
 #define SERIAL_PORT_COUNT 8
+#define NOTIFY_CHANGED 0x80
 
 static void add_serial(struct buf *aml)
 {
@@ -64,6 +65,44 @@ static void add_virtio(struct buf *aml, unsigned int index)
 	aml_close(aml, device);
 }
 
+static void add_generation_id(struct buf *aml)
+{
+	size_t device = aml_open_device(aml, "VGEN");
+
+	aml_name(aml, "_HID");
+	aml_string(aml, "VMGENCTR");
+	aml_name(aml, "_CID");
+	aml_string(aml, "VM_Gen_Counter");
+	aml_name(aml, "ADDR");
+
+	size_t halves = aml_open_package(aml, 2);
+
+	aml_integer(aml, LAYOUT_VMGENID);
+	aml_integer(aml, 0);
+	aml_close(aml, halves);
+	aml_close(aml, device);
+}
+
+static void add_event_device(struct buf *aml)
+{
+	size_t device = aml_open_device(aml, "GED_");
+
+	aml_name(aml, "_HID");
+	aml_string(aml, "ACPI0013");
+	aml_name(aml, "_CRS");
+
+	size_t resources = aml_open_resources(aml);
+
+	aml_interrupt(aml, LAYOUT_VMGENID_IRQ);
+	aml_close_resources(aml, resources);
+
+	size_t on_interrupt = aml_open_method(aml, "_EVT", 1);
+
+	aml_notify(aml, "VGEN", NOTIFY_CHANGED);
+	aml_close(aml, on_interrupt);
+	aml_close(aml, device);
+}
+
 static void add_power_off(struct buf *aml)
 {
 	aml_name(aml, "_S5_");
@@ -83,6 +122,8 @@ void dsdt_build(struct buf *aml, const struct boot_platform *platform)
 	add_keyboard(aml);
 	for (unsigned int i = 0; i < platform->virtio_count; i++)
 		add_virtio(aml, i);
+	add_generation_id(aml);
+	add_event_device(aml);
 	aml_close(aml, bus);
 	add_power_off(aml);
 }

@@ -14,6 +14,8 @@
 /* A PC's firmware area, which the memory map reserves. Kernels know where to look in it. */
 #define LAYOUT_FIRMWARE_START 0x9fc00
 #define LAYOUT_MP_TABLE 0x9fc00
+#define LAYOUT_STAMPS 0xd0000 /* eight pages, by which a snapshot knows its memory */
+#define LAYOUT_VMGENID 0xdf000
 #define LAYOUT_ACPI 0xe0000
 #define LAYOUT_RESET_VECTOR 0xffff0
 #define LAYOUT_FIRMWARE_END MIB
@@ -44,6 +46,9 @@
 #define LAYOUT_VIRTIO_SIZE 0x1000
 #define LAYOUT_VIRTIO_IRQ 5
 #define LAYOUT_VIRTIO_MAX 17
+
+/* ACPI's generic event device raises this when the generation id has changed. */
+#define LAYOUT_VMGENID_IRQ 22
 
 #define LAYOUT_I8042_PORT 0x60
 #define LAYOUT_I8042_COMMAND_PORT 0x64

@@ -5,6 +5,7 @@
 #include <linux/if_tun.h>
 #include <linux/kvm.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -74,7 +75,7 @@ RULES(descriptors) = {
 	ALLOW(close, CONTROL | IO), ALLOW(fcntl, CONTROL),
 	ALLOW(eventfd2, SETUP),	    ALLOW(epoll_create1, SETUP),
 	ALLOW(epoll_ctl, MONITOR),  ALLOW(epoll_pwait, CONTROL | IO),
-	ALLOW(ppoll, CONTROL),	    ALLOW(getrandom, CONTROL | IO),
+	ALLOW(ppoll, CONTROL | IO), ALLOW(getrandom, CONTROL | IO),
 };
 
 /* A fatal signal's handler restores the standard streams, on whichever thread it runs. */
@@ -97,6 +98,37 @@ RULES(files) = {
 	ALLOW(fsync, CONTROL | IO),   ALLOW(fdatasync, CONTROL | IO),
 	ALLOW(io_uring_setup, SETUP), ALLOW(io_uring_register, SETUP),
 	ALLOW(io_uring_enter, IO),
+};
+
+RULES(snapshots) = {
+	ALLOW(flock, CONTROL),
+	ALLOW(fchmod, CONTROL),
+	ALLOW(ftruncate, CONTROL),
+	ALLOW(pwrite64, CONTROL),
+	ALLOW(readlinkat, CONTROL),
+	ALLOW(renameat, CONTROL),
+	ALLOW(mincore, CONTROL),
+	ALLOW(sysinfo, CONTROL),
+	ALLOW(prlimit64, CONTROL, ARG_IS(0, 0), ARG_IS(2, 0)),
+	IOCTL(KVM_GET_DIRTY_LOG, CONTROL),
+};
+
+/* The writer is a process, so it shares no memory. It runs under the control thread's filter. */
+RULES(live_snapshots) = {
+	ALLOW(clone, CONTROL, ARG_IS(0, CLONE_FILES | CLONE_PIDFD)),
+	ALLOW(pipe2, CONTROL),
+	ALLOW(prctl, CONTROL, ARG_IS(0, PR_SET_PDEATHSIG)),
+	ALLOW(getppid, CONTROL),
+	ALLOW(wait4, CONTROL),
+};
+
+RULES(page_server) = {
+	ALLOW(userfaultfd, SETUP),
+	IOCTL(USERFAULTFD_IOC_NEW, SETUP),
+	IOCTL(UFFDIO_API, SETUP),
+	IOCTL(UFFDIO_REGISTER, SETUP),
+	ALLOW(getsockopt, SETUP, ARG_IS(1, SOL_SOCKET)),
+	ALLOW(pidfd_open, SETUP),
 };
 
 RULES(sockets) = {
@@ -125,6 +157,8 @@ RULES(kvm) = {
 	IOCTL(KVM_CREATE_VM, SETUP),
 	IOCTL(KVM_CREATE_VCPU, SETUP),
 	IOCTL(KVM_SET_USER_MEMORY_REGION, SETUP),
+	IOCTL(KVM_GET_MP_STATE, CONTROL),
+	IOCTL(KVM_SET_MP_STATE, SETUP),
 	IOCTL(KVM_IOEVENTFD, SETUP),
 	IOCTL(KVM_IRQFD, SETUP),
 	IOCTL(KVM_RUN, VCPU),

@@ -41,6 +41,7 @@ unit_tests = {
   'schema': api_dep,
   'serial': devices_dep,
   'spec': vmm_dep,
+  'staged_file': base_dep,
   'state': base_dep,
   'units': sandbox_dep,
   'virtio_mmio': devices_dep,

@@ -3,6 +3,8 @@
 
 #include <cpuid.h>
 
+#include "base/checked.h"
+
 enum {
 	LEAF_VENDOR = 0x0,
 	LEAF_FEATURES = 0x1,
@@ -59,11 +61,18 @@ struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t leaf, uint32_t
 	return NULL;
 }
 
-unsigned int cpuid_physical_address_bits(struct cpuid *cpuid)
+static int check_ram_is_addressable(const struct guest_mem *mem, struct cpuid *cpuid,
+				    struct error *err)
 {
+	const struct guest_region *last = &mem->regions[mem->region_count - 1];
 	const struct kvm_cpuid_entry2 *sizes = cpuid_find(cpuid, LEAF_SIZES, 0);
+	unsigned int bits = sizes ? sizes->eax & 0x3f : 36;
 
-	return sizes ? sizes->eax & 0xff : 36;
+	if (!range_fits(last->address, last->size, BIT(bits)))
+		return error_set(err,
+				 "mem_size_mib: %ju MiB do not fit this host's %u-bit addresses",
+				 (uintmax_t)(mem->size / MIB), bits);
+	return 0;
 }
 
 /* KVM lists only the first level of a topology leaf, and leaves the rest to the monitor. */
@@ -91,16 +100,11 @@ static void add_emulated_features(struct cpuid *cpuid)
 		e->ecx |= FEATURE_AMD_TOPOLOGY;
 }
 
-int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, struct error *err)
+void cpuid_hide(struct cpuid *cpuid)
 {
-	struct kvm_cpuid_entry2 *e;
-
-	cpuid->count = CPUID_ENTRIES_MAX;
-	if (kvm_call(kvm->system_fd, KVM_GET_SUPPORTED_CPUID, cpuid, err) < 0)
-		return -1;
-
 	ARRAY_FOR_EACH(bits, hidden) {
-		e = cpuid_find(cpuid, bits->leaf, 0);
+		struct kvm_cpuid_entry2 *e = cpuid_find(cpuid, bits->leaf, 0);
+
 		if (!e)
 			continue;
 		e->eax &= ~bits->eax;
@@ -108,15 +112,26 @@ int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, struct error *er
 		e->ecx &= ~bits->ecx;
 		e->edx &= ~bits->edx;
 	}
+}
+
+int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, const struct guest_mem *mem,
+		    struct error *err)
+{
+	cpuid->count = CPUID_ENTRIES_MAX;
+	if (kvm_call(kvm->system_fd, KVM_GET_SUPPORTED_CPUID, cpuid, err) < 0)
+		return -1;
+
+	cpuid_hide(cpuid);
 	ARRAY_FOR_EACH(leaf, from_host) {
-		e = cpuid_find(cpuid, *leaf, 0);
+		struct kvm_cpuid_entry2 *e = cpuid_find(cpuid, *leaf, 0);
+
 		if (e)
 			__cpuid(*leaf, e->eax, e->ebx, e->ecx, e->edx);
 	}
 	add_emulated_features(cpuid);
 	add_topology_levels(cpuid, LEAF_TOPOLOGY);
 	add_topology_levels(cpuid, LEAF_TOPOLOGY_V2);
-	return 0;
+	return check_ram_is_addressable(mem, cpuid, err);
 }
 
 static void set_bits(uint32_t *reg, unsigned int high, unsigned int low, uint32_t value)

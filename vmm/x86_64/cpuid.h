@@ -18,11 +18,13 @@ struct cpuid_topology {
 	unsigned int threads_per_core;
 };
 
-/* All that KVM supports on this host, less what the monitor does not. */
-MUST_CHECK int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, struct error *err);
+/* All that KVM supports on this host, less what the monitor does not. RAM must be in reach. */
+MUST_CHECK int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm,
+			       const struct guest_mem *mem, struct error *err);
+/* Takes out what the monitor does not support. */
+void cpuid_hide(struct cpuid *cpuid);
 /* Fills in the topology and the caches, as one of the vCPUs sees them. */
 void cpuid_place(struct cpuid *cpuid, struct cpuid_topology topology, unsigned int apic_id);
 
 /* NULL if there is none. */
 struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t leaf, uint32_t subleaf);
-unsigned int cpuid_physical_address_bits(struct cpuid *cpuid);

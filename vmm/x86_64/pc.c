@@ -3,8 +3,8 @@
  * to reset and to power off. There is no PIT, as kvmclock and the TSC-deadline timer do its work.
  */
 #include <assert.h>
+#include <elf.h>
 
-#include "base/checked.h"
 #include "boot/x86_64/layout.h"
 #include "devices/acpi_sleep.h"
 #include "devices/i8042.h"
@@ -17,12 +17,16 @@ static_assert(VM_DEVICES_MAX <= LAYOUT_VIRTIO_MAX, "each device needs an interru
 static_assert(VIRTIO_MMIO_SIZE == LAYOUT_VIRTIO_SIZE, "the guest is told where each device is");
 
 const struct arch_layout arch_layout = {
+	.elf_machine = EM_X86_64,
 	.ram = {
 		{ 0, LAYOUT_LOW_HOLE_START },
 		{ LAYOUT_LOW_HOLE_END, LAYOUT_HIGH_HOLE_START - LAYOUT_LOW_HOLE_END },
 		{ LAYOUT_HIGH_HOLE_END, UINT64_MAX - LAYOUT_HIGH_HOLE_END },
 	},
 	.boot_timer = LAYOUT_BOOT_TIMER,
+	.stamps = LAYOUT_STAMPS,
+	.generation_id = LAYOUT_VMGENID,
+	.generation_irq = LAYOUT_VMGENID_IRQ,
 	.virtio = LAYOUT_VIRTIO,
 	.virtio_irq = LAYOUT_VIRTIO_IRQ,
 	.serial_irq = LAYOUT_SERIAL_IRQ,
@@ -60,19 +64,6 @@ int arch_build(struct vm *vm, struct error *err)
 	return vcpus_create(vm, err);
 }
 
-static int check_ram_is_addressable(const struct guest_mem *mem, struct cpuid *cpuid,
-				    struct error *err)
-{
-	const struct guest_region *last = &mem->regions[mem->region_count - 1];
-	unsigned int bits = cpuid_physical_address_bits(cpuid);
-
-	if (!range_fits(last->address, last->size, BIT(bits)))
-		return error_set(err,
-				 "mem_size_mib: %ju MiB do not fit this host's %u-bit addresses",
-				 (uintmax_t)(mem->size / MIB), bits);
-	return 0;
-}
-
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
 {
 	const struct machine_config *config = &vm->spec->machine;
@@ -82,8 +73,7 @@ int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct erro
 	};
 	struct cpuid cpuid;
 
-	if (cpuid_for_guest(&cpuid, &vm->kvm, err) < 0 ||
-	    check_ram_is_addressable(&vm->mem, &cpuid, err) < 0)
+	if (cpuid_for_guest(&cpuid, &vm->kvm, &vm->ram.mem, err) < 0)
 		return -1;
 	FOR_EACH_VCPU(vcpu, &vm->vcpus) {
 		cpuid_place(&cpuid, topology, vcpu->index);

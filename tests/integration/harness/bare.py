@@ -41,7 +41,7 @@ class BareGuest(Monitor):
         self.write_console(" ".join([command, *map(str, numbers)]) + "\n")
 
         def has_answered():
-            is_running = self.process.poll() is None
+            is_running = self._reader.is_alive()
             answer = self.console_bytes[start:].decode().partition(f"{command}:")[2]
             assert "\n" in answer or is_running, f"exit code {self.wait()}:\n{self.console}"
             return "\n" in answer and [answer.partition("\n")[0].removeprefix(" ")]

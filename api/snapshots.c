@@ -1,0 +1,119 @@
+#include "api/snapshots.h"
+
+#include "vmm/snapshot.h"
+
+/* Firecracker has two spellings for two of the settings. */
+struct load_request {
+	bool has_backend;
+	bool has_file_path;
+	bool diffs_enabled;
+	bool resume;
+	char file_path[PATH_MAX];
+	struct snapshot_source source;
+};
+
+/* clang-format off */
+static const struct choice snapshot_types[] = {
+	{ "Full", SNAPSHOT_FULL }, { "Diff", SNAPSHOT_DIFF }, { 0 }
+};
+
+static const struct field create_schema[] = {
+	{ "snapshot_type", FIELD_CHOICE, STORED(struct snapshot_target, type), FIELD_NOT_NULL,
+	  .choices = snapshot_types },
+	{ "snapshot_path", FIELD_STRING, STORED(struct snapshot_target, state_path), FIELD_REQUIRED,
+	  .min = 1 },
+	{ "mem_file_path", FIELD_STRING, STORED(struct snapshot_target, memory_path),
+	  FIELD_REQUIRED, .min = 1 },
+	{ "live", FIELD_BOOL, STORED(struct snapshot_target, live) },
+	{ 0 }
+};
+
+static const struct choice backend_types[] = {
+	{ "File", MEMORY_BACKEND_FILE }, { "Uffd", MEMORY_BACKEND_UFFD }, { 0 }
+};
+
+/* These two nest in JSON alone: their offsets are within the whole request. */
+static const struct field backend_schema[] = {
+	{ "backend_type", FIELD_CHOICE, STORED(struct load_request, source.backend), FIELD_REQUIRED,
+	  .choices = backend_types },
+	{ "backend_path", FIELD_STRING, STORED(struct load_request, source.memory_path),
+	  FIELD_REQUIRED, .min = 1 },
+	{ 0 }
+};
+
+static const struct field vsock_override_schema[] = {
+	{ "uds_path", FIELD_STRING, STORED(struct load_request, source.vsock_path), FIELD_REQUIRED,
+	  .min = 1 },
+	{ 0 }
+};
+
+static const struct field net_override_schema[] = {
+	{ "iface_id", FIELD_STRING, STORED(struct net_override, id), FIELD_REQUIRED, .min = 1 },
+	{ "host_dev_name", FIELD_STRING, STORED(struct net_override, tap_name), FIELD_REQUIRED,
+	  .min = 1 },
+	{ 0 }
+};
+
+static const struct field net_override = {
+	"", FIELD_OBJECT, .size = sizeof(struct net_override), FIELD_REQUIRED | FIELD_OPEN,
+	.fields = net_override_schema
+};
+
+static const struct field load_schema[] = {
+	{ "snapshot_path", FIELD_STRING, STORED(struct load_request, source.state_path),
+	  FIELD_REQUIRED, .min = 1 },
+	{ "mem_file_path", FIELD_STRING, STORED(struct load_request, file_path), FIELD_DEPRECATED,
+	  MARKED(struct load_request, has_file_path), .min = 1 },
+	{ "mem_backend", FIELD_OBJECT, .size = sizeof(struct load_request),
+	  MARKED(struct load_request, has_backend), .fields = backend_schema },
+	{ "track_dirty_pages", FIELD_BOOL, STORED(struct load_request, source.track_dirty_pages) },
+	{ "enable_diff_snapshots", FIELD_BOOL, STORED(struct load_request, diffs_enabled),
+	  FIELD_DEPRECATED },
+	{ "resume_vm", FIELD_BOOL, STORED(struct load_request, resume) },
+	{ "network_overrides", FIELD_ARRAY, STORED(struct load_request, source.net_overrides),
+	  COUNTED(struct load_request, source.net_override_count), .fields = &net_override },
+	{ "vsock_override", FIELD_OBJECT, .size = sizeof(struct load_request), FIELD_OPEN,
+	  .fields = vsock_override_schema },
+	{ "clock_realtime", FIELD_BOOL, STORED(struct load_request, source.advance_clock) },
+	{ 0 }
+};
+/* clang-format on */
+
+static void reply_to_create(void *arg, const struct snapshot_result *result)
+{
+	struct reply *reply = arg;
+
+	if (!result->err && result->target->live)
+		reply->body = json_pack("{ss ss sI}", "snapshot_path", result->target->state_path,
+					"mem_file_path", result->target->memory_path, "pause_us",
+					(json_int_t)result->pause_us);
+	reply->send(reply, result->err);
+}
+
+static void begin_create(struct monitor *monitor, void *target, struct reply *reply)
+{
+	snapshot_save(monitor->vm, target, reply_to_create, reply);
+}
+
+const struct api_object snapshot_create_object = { create_schema, sizeof(struct snapshot_target),
+						   .begin = begin_create };
+
+static int apply_load(struct monitor *monitor, void *value, struct error *err)
+{
+	struct load_request *request = value;
+	struct snapshot_source *source = &request->source;
+
+	if (request->has_backend == request->has_file_path)
+		return error_set(err, "give exactly one of mem_backend and mem_file_path");
+	if (request->has_file_path)
+		memcpy(source->memory_path, request->file_path, sizeof(source->memory_path));
+	source->track_dirty_pages |= request->diffs_enabled;
+
+	if (monitor_restore(monitor, source, err) < 0)
+		return -1;
+	vm_set_paused(monitor->vm, !request->resume);
+	return 0;
+}
+
+const struct api_object snapshot_load_object = { load_schema, sizeof(struct load_request),
+						 apply_load };

@@ -1,0 +1,201 @@
+"""The state file: what is refused, what may be overridden, and that old ones still load."""
+
+import gzip
+import random
+import socket
+import struct
+import subprocess
+import zlib
+from pathlib import Path
+
+import pytest
+
+from harness.bare import SCRATCH, BareGuest, pattern
+from harness.monitor import VMM
+from harness.snapshot import Snapshot, StateFile
+
+pytestmark = pytest.mark.kvm
+
+MIB = 1 << 20
+RELEASED = Path(__file__).parents[1] / "snapshots"
+CURRENT_VERSION = 1
+
+# Paths through the records of the first device, which is a drive.
+TRANSPORT, COMMON = (StateFile.VIRTIO, 1), (StateFile.VIRTIO, 2)
+QUEUE = (*COMMON, 4)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("saved")
+    disk = directory / "disk"
+    disk.write_bytes(pattern(4096, 1))
+    with BareGuest() as guest:
+        guest.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 32})
+        guest.put("/drives/d", {"drive_id": "d", "path_on_host": disk, "is_root_device": False})
+        guest.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
+        assert guest.boot().run("blk-read", 0, 0, SCRATCH, 512) == [0]
+        return Snapshot.named(directory, "a").take(guest)
+
+
+@pytest.fixture
+def changed(saved, tmp_path):
+    """The same snapshot, with a state file that the test is to write."""
+    return Snapshot(tmp_path / "state", saved.memory)
+
+
+def describe(path):
+    return subprocess.run([VMM, "--describe-snapshot", path], capture_output=True, text=True)
+
+
+def test_flags_print_the_format_version(saved):
+    version = f"v{CURRENT_VERSION}.0.0\n"
+    assert subprocess.check_output([VMM, "--snapshot-version"], text=True) == version
+    assert describe(saved.state).stdout == version
+
+
+def flip(data, offset):
+    return data[:offset] + bytes([data[offset] ^ 0x40]) + data[offset:][1:]
+
+
+@pytest.mark.parametrize("spoil, cause", [
+    (lambda data: b"", "empty"),
+    (lambda data: data[:5], "truncated"),
+    (lambda data: data[:-1], "truncated"),
+    (lambda data: data + b"\0", "damaged"),
+    (lambda data: flip(data, 0), "not a hutch state file"),
+    (lambda data: flip(data, 8), "checksum"),
+    (lambda data: flip(data, 23), "damaged"),
+    (lambda data: flip(data, len(data) // 2), "checksum"),
+    (lambda data: flip(data, -1), "checksum"),
+    (lambda data: b"\0" + struct.pack("<Q", 0x0710198486640000) + data, "Firecracker"),
+])
+def test_file_that_is_not_whole_or_not_ours_is_refused_by_name(saved, changed, monitor, spoil, cause):
+    changed.state.write_bytes(spoil(saved.state.read_bytes()))
+    assert cause in changed.refusal(monitor)
+    described = describe(changed.state)
+    assert described.returncode == 1 and cause in described.stderr
+
+
+@pytest.mark.parametrize("field, value, cause", [
+    ("version", CURRENT_VERSION + 1, "is newer"),
+    ("architecture", 243, "unknown architecture"),
+])
+def test_file_of_another_release_or_architecture_is_refused(saved, changed, monitor, field, value,
+                                                            cause):
+    state = StateFile(saved.state)
+    setattr(state, field, value)
+    state.write(changed.state)
+    assert cause in changed.refusal(monitor)
+    assert describe(changed.state).stdout == f"v{state.version}.0.0\n"
+
+
+@pytest.mark.parametrize("tags, value, cause", [
+    ((StateFile.MACHINE, 1), 33, "vcpu_count"),
+    ((StateFile.MACHINE, 1), 1, "follow the last vCPU"),
+    ((StateFile.MACHINE, 1), 3, "vCPU 2"),
+    ((StateFile.MACHINE, 2), 2**44 + 32, "mem_size_mib"),
+    ((StateFile.DRIVE, 7), 2, "engine"),
+    ((StateFile.DRIVE, 2), b"/no/disk", "/no/disk"),
+    ((*TRANSPORT, 1), 0x4, "status"),
+    ((*COMMON, 1), 2**64 - 1, "features"),
+    ((*QUEUE, 1), 512, "queue 0: its size"),
+    ((*QUEUE, 4), 32 * MIB - 4, "queue 0: it is not in RAM"),
+    ((*QUEUE, 6), 9, "in flight"),
+])
+def test_valid_checksum_does_not_excuse_impossible_state(saved, changed, monitor, tags, value, cause):
+    state = StateFile(saved.state)
+    state.records.set(tags, value)
+    state.write(changed.state)
+    assert cause in changed.refusal(monitor)
+    assert not (monitor.directory / "vsock").exists()
+
+
+def test_garbage_behind_a_valid_checksum_is_refused_or_loaded_and_never_crashes(saved, changed,
+                                                                                spawn_monitor):
+    original, generator = saved.state.read_bytes(), random.Random(1)
+    interesting = [i for i in range(24, len(original) - 4) if any(original[i - 2:i + 2])]
+    statuses = set()
+    for _ in range(40):
+        data = bytearray(original[:-4])
+        for offset in generator.sample(interesting, 2):
+            data[offset] = generator.randrange(256)
+        changed.state.write_bytes(data + struct.pack("<I", zlib.crc32(data)))
+        with spawn_monitor() as monitor:
+            reply = monitor.request("PUT", "/snapshot/load", changed.load_body(resume_vm=False))
+            assert monitor.wait() == 1 if reply.status == 400 else monitor.get("/")
+            statuses.add(reply.status)
+    assert statuses == {204, 400}
+
+
+def cpuid_entry(state, leaf):
+    entries = state.records.get(StateFile.ARCH, 2, 1)
+    words = memoryview(entries).cast("I")
+    return next(words[i:i + 10] for i in range(0, len(words), 10) if words[i] == leaf)
+
+
+def test_missing_cpu_features_are_named(saved, changed, monitor):
+    state = StateFile(saved.state)
+    cpuid_entry(state, 1)[5] |= 1 << 5 | 1 << 16
+    cpuid_entry(state, 1)[6] |= 1 << 30
+    state.write(changed.state)
+    assert changed.refusal(monitor).endswith("was shown: vmx cpuid(0x1,0).ecx[16] ia64")
+
+
+def test_host_may_have_features_that_the_guest_was_not_shown(saved, changed, bare):
+    state = StateFile(saved.state)
+    cpuid_entry(state, 1)[5] &= ~(1 << 0 | 1 << 23)
+    state.write(changed.state)
+    assert changed.load(bare).crc(SCRATCH, 512) == zlib.crc32(pattern(512, 1))
+
+
+def test_deprecated_spellings_work_and_are_flagged(saved, bare):
+    body = {"snapshot_path": saved.state, "mem_file_path": saved.memory, "resume_vm": True}
+    assert bare.put("/snapshot/load", body | {"enable_diff_snapshots": True}).headers["Deprecation"]
+    assert bare.get("/machine-config")["track_dirty_pages"]
+    assert bare.run("blk-read", 0, 0, SCRATCH, 512) == [0]
+    assert "after starting" in bare.request("PUT", "/snapshot/load", body).fault
+
+
+def test_malformed_or_late_load_leaves_the_monitor_alive(saved, monitor):
+    for fields in ({"mem_file_path": saved.memory}, {"mem_backend": None}):
+        fault = monitor.request("PUT", "/snapshot/load", saved.load_body(**fields)).fault
+        assert "exactly one" in fault
+    assert monitor.request("PUT", "/boot-source", {"kernel_image_path": "missing"}).fault
+    assert "after configuring" in monitor.request("PUT", "/snapshot/load", saved.load_body()).fault
+    assert monitor.get("/")["state"] == "Not started"
+
+
+def test_vsock_path_can_be_overridden(saved, bare):
+    saved.load(bare, vsock_override={"uds_path": "elsewhere"})
+    assert bare.get("/vm/config")["vsock"]["uds_path"] == "elsewhere"
+    bare.send("vsock-accept", 52)
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.connect(str(bare.directory / "elsewhere"))
+        stream.sendall(b"CONNECT 52\n")
+        assert stream.recv(32).startswith(b"OK ")
+
+
+def test_override_of_an_absent_interface_is_refused(saved, monitor):
+    overrides = [{"iface_id": "eth9", "host_dev_name": "tap0"}]
+    assert "no interface eth9" in saved.refusal(monitor, network_overrides=overrides)
+
+
+@pytest.mark.parametrize("version", range(1, CURRENT_VERSION + 1))
+def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, version):
+    """tests/snapshots/make.py made these, and says what is in them."""
+    old = Snapshot(RELEASED / f"x86_64-v{version}.state", tmp_path / "memory")
+    old.memory.write_bytes(gzip.decompress(old.state.with_suffix(".mem.gz").read_bytes()))
+    assert describe(old.state).stdout == f"v{version}.0.0\n"
+
+    socket_path = tmp_path / "api"
+    guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
+                       socket_path=socket_path)
+    (guest.directory / "disk").write_bytes(pattern(4096, 2))
+    old.load(guest, network_overrides=[{"iface_id": "eth0", "host_dev_name": "tap1"}])
+    assert guest.get("/vm/config")["network-interfaces"][0]["host_dev_name"] == "tap1"
+    assert guest.crc(SCRATCH, 256) == zlib.crc32(pattern(256, 1))
+    assert guest.run("blk-read", 0, 0, SCRATCH, 4096) == [0]
+    assert guest.crc(SCRATCH, 4096) == zlib.crc32(pattern(4096, 2))
+    assert guest.run("entropy", SCRATCH, 64) == [64]
+    guest.run("net-send", SCRATCH, 64)

@@ -1,0 +1,74 @@
+"""
+Usage: PYTHONPATH=tests/integration python3 tests/snapshots/make.py
+
+Adds a snapshot in the current format, for every later release to load. Run it once for each new
+format version, and never replace its files.
+
+The guest is the freestanding one, with a drive named `disk`, an interface `eth0`, vsock and entropy,
+and 256 bytes of pattern 1 at SCRATCH. Its CPU is then cut down to what any x86_64 host has.
+"""
+
+import gzip
+import struct
+import tempfile
+from pathlib import Path
+
+from harness.bare import KERNELS, SCRATCH, BareGuest
+from harness.monitor import VMM
+from harness.snapshot import Snapshot, StateFile
+
+# EAX, EBX, ECX and EDX, by leaf.
+BASELINE_CPUID = {
+    0: (1, *struct.unpack("<3I", b"GenuntelineI")),
+    1: (0xF61, 0x800, 0x81200001, 0x0788A979),
+    0x80000000: (0x80000008, 0, 0, 0),
+    0x80000001: (0, 0, 0, 0x20100800),
+    0x80000008: (0x3024, 0, 0, 0),
+}
+TSC, PAT, MTRR_DEFAULT = 0x10, 0x277, 0x2FF
+XSAVE_HEADER = 512
+
+
+def take(directory):
+    socket_path = Path(directory, "api")
+    with BareGuest(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
+                   socket_path=socket_path) as guest:
+        (guest.directory / "disk").write_bytes(bytes(4096))
+        (guest.directory / "kernel").symlink_to(KERNELS["pvh"])
+        guest.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": 17})
+        guest.put("/drives/d", {"drive_id": "d", "path_on_host": "disk", "is_root_device": False})
+        guest.put("/network-interfaces/eth0",
+                  {"iface_id": "eth0", "host_dev_name": "tap0", "guest_mac": "06:00:00:00:00:01"})
+        guest.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
+        guest.put("/entropy", {})
+        guest.boot(kernel_image_path="kernel")
+        guest.run("blk-read", 0, 0, SCRATCH, 512)
+        guest.run("entropy", SCRATCH, 64)
+        guest.run("net-send", SCRATCH, 64)
+        guest.run("fill", SCRATCH, 256, 1)
+        return Snapshot.named(directory, "new").take(guest)
+
+
+def make_portable(records):
+    cpuid, xsave, msrs = ((StateFile.ARCH, 2, tag) for tag in (1, 5, 9))
+    records.set(cpuid, b"".join(struct.pack("<I8x4I12x", leaf, *registers)
+                                for leaf, registers in BASELINE_CPUID.items()))
+    records.set(xsave, bytes(records.get(*xsave)[:XSAVE_HEADER]).ljust(4096, b"\0"))
+    records.set(msrs, b"".join(struct.pack("<I4xQ", index, value)
+                               for index, value in struct.iter_unpack("<I4xQ", records.get(*msrs))
+                               if index in (TSC, PAT, MTRR_DEFAULT)))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as directory:
+        snapshot = take(directory)
+        state = StateFile(snapshot.state)
+        path = Path(__file__).with_name(f"x86_64-v{state.version}.state")
+        assert not path.exists(), f"{path} has been released"
+        make_portable(state.records)
+        state.write(path)
+        path.with_suffix(".mem.gz").write_bytes(gzip.compress(snapshot.memory.read_bytes(), mtime=0))
+
+
+if __name__ == "__main__":
+    main()

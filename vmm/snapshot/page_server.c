@@ -1,0 +1,142 @@
+#include "vmm/snapshot/page_server.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/unix_socket.h"
+#include "vmm/machine.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5 */
+#endif
+
+#define UFFD_FLAGS (O_CLOEXEC | O_NONBLOCK)
+
+/* A process has one machine. Its descriptors stay open for good. */
+static struct guard {
+	struct thread thread;
+	struct vm_host *host;
+	int socket_fd;
+	int pid_fd;
+} guard;
+
+/* The system call is open only to root, unless a sysctl says otherwise. A jail has the device. */
+static int open_uffd(void)
+{
+	AUTO_CLOSE int device = open("/dev/userfaultfd", O_RDWR | O_CLOEXEC);
+
+	if (device >= 0)
+		return ioctl(device, USERFAULTFD_IOC_NEW, UFFD_FLAGS);
+	return (int)syscall(SYS_userfaultfd, UFFD_FLAGS);
+}
+
+static int register_ram(const struct guest_mem *mem, struct error *err)
+{
+	AUTO_CLOSE int uffd = open_uffd();
+	struct uffdio_api api = { .api = UFFD_API, .features = UFFD_FEATURE_EVENT_REMOVE };
+	struct uffdio_register all = {
+		.range = { (uintptr_t)mem->host, mem->size },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+
+	if (uffd < 0)
+		return error_errno(err, "Uffd needs access to /dev/userfaultfd, "
+					"or vm.unprivileged_userfaultfd=1");
+	if (ioctl(uffd, UFFDIO_API, &api) < 0 || ioctl(uffd, UFFDIO_REGISTER, &all) < 0)
+		return error_errno(err, "cannot register guest memory with userfaultfd");
+	return take_fd(&uffd);
+}
+
+/* `page_size_kib` is in bytes too. */
+static void describe_regions(const struct guest_mem *mem, struct buf *json)
+{
+	uint64_t offset = 0;
+
+	for (unsigned int i = 0; i < mem->region_count; offset += mem->regions[i++].size)
+		buf_printf(json,
+			   "%c{\"base_host_virt_addr\":%ju,\"size\":%ju,\"offset\":%ju,"
+			   "\"page_size\":%d,\"page_size_kib\":%d}",
+			   i ? ',' : '[', (uintmax_t)(uintptr_t)(mem->host + offset),
+			   (uintmax_t)mem->regions[i].size, (uintmax_t)offset, getpagesize(),
+			   getpagesize());
+	buf_printf(json, "]");
+}
+
+static int send_handshake(int socket_fd, int uffd, const struct guest_mem *mem)
+{
+	AUTO_BUF struct buf json = { 0 };
+
+	describe_regions(mem, &json);
+	return json.failed ? -1 : unix_send_fd(socket_fd, json.data, json.length, uffd);
+}
+
+/* -1 where the host cannot say: before Linux 6.5, from within a PID namespace. */
+static int open_peer_process(int socket_fd)
+{
+	struct ucred peer;
+	int pid_fd;
+
+	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERPIDFD, &pid_fd,
+		       &(socklen_t){ sizeof(pid_fd) }) == 0)
+		return pid_fd;
+	if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
+		return -1;
+	return (int)syscall(SYS_pidfd_open, peer.pid, 0);
+}
+
+static void wait_for(int fd, short events)
+{
+	while (ppoll(&(struct pollfd){ fd, events }, 1, NULL, NULL) < 1)
+		;
+}
+
+/*
+ * Any other thread may be stuck in a fault, which only the end of the process undoes. It takes both
+ * signs of death: live servers close their end, and a daemon outlives the process that listened.
+ */
+static void watch_for_death(struct thread *thread)
+{
+	wait_for(guard.pid_fd, POLLIN);
+	wait_for(guard.socket_fd, 0);
+	log_error("the Uffd page server has died, so the guest's memory is lost");
+	guard.host->lost();
+}
+
+static int start_guard(struct vm_host *host, int socket_fd, struct error *err)
+{
+	guard = (struct guard){
+		.thread = { "hutch_uffd", CONFINE_IO, host->seccomp, watch_for_death },
+		.host = host,
+		.socket_fd = socket_fd,
+		.pid_fd = open_peer_process(socket_fd),
+	};
+	if (guard.pid_fd >= 0)
+		return thread_start(&guard.thread, err);
+	log_warn("cannot watch the Uffd page server: if it dies, the guest will hang");
+	return 0;
+}
+
+int page_server_attach(struct vm *vm, const char *path, struct error *err)
+{
+	AUTO_CLOSE int uffd = register_ram(&vm->ram.mem, err);
+
+	if (uffd < 0)
+		return -1;
+
+	AUTO_CLOSE int socket_fd = unix_connect(path, SOCK_NONBLOCK);
+
+	if (socket_fd < 0)
+		return error_errno(err, "cannot connect to the page server at %s", path);
+	if (start_guard(vm->host, socket_fd, err) < 0)
+		return -1;
+	take_fd(&socket_fd);
+	if (send_handshake(guard.socket_fd, uffd, &vm->ram.mem) < 0)
+		return error_errno(err, "cannot write to the page server at %s", path);
+	/* If the server held the last copy, its death would turn missing pages into zeroes. */
+	take_fd(&uffd);
+	vm->ram.origin = RAM_FROM_SERVER;
+	return 0;
+}

@@ -1,0 +1,71 @@
+#include "vmm/snapshot/writer.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+
+static _Noreturn void run(struct writer *writer, pid_t monitor)
+{
+	struct error err;
+
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != monitor)
+		_exit(EXIT_FAILURE);
+	if (writer->write(writer, &err) == 0)
+		_exit(EXIT_SUCCESS);
+	_exit(fd_write_all(writer->error_pipe[1], &err, sizeof(err)) < 0 ? errno : EXIT_FAILURE);
+}
+
+/* Waits for the fork to end, and releases all that was held for it. */
+static int reap(struct writer *writer, int pid_fd, struct error *err)
+{
+	int status = -1;
+
+	TEMP_FAILURE_RETRY(waitpid(writer->pid, &status, __WALL));
+	if (status != 0 && fd_read_all(writer->error_pipe[0], err, sizeof(*err)) != sizeof(*err))
+		error_set(err, "the snapshot's writer %s %d",
+			  WIFSIGNALED(status) ? "was killed by signal" : "exited with code",
+			  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+	close_fd(&pid_fd);
+	ARRAY_FOR_EACH(fd, writer->error_pipe)
+		close_fd(fd);
+	return status == 0 ? 0 : -1;
+}
+
+static void on_exit_of_fork(struct watch *watch, uint32_t events)
+{
+	struct writer *writer = container_of(watch, struct writer, exited);
+	struct error err;
+
+	watch_stop(watch);
+	writer->done(writer, reap(writer, watch->fd, &err) < 0 ? &err : NULL);
+}
+
+int writer_start(struct writer *writer, struct loop *loop, struct error *err)
+{
+	pid_t monitor = getpid();
+	int pid_fd;
+
+	if (pipe2(writer->error_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+		return error_errno(err, "cannot make a pipe for the snapshot's writer");
+
+	/* With copies of the descriptors, it would keep open each connection that the guest ends.
+	 */
+	writer->pid = (pid_t)syscall(SYS_clone, CLONE_FILES | CLONE_PIDFD, NULL, &pid_fd, 0, 0);
+	if (writer->pid == 0)
+		run(writer, monitor);
+	if (writer->pid < 0) {
+		ARRAY_FOR_EACH(fd, writer->error_pipe)
+			close_fd(fd);
+		return error_errno(err, "cannot fork the snapshot's writer");
+	}
+	if (watch_start(&writer->exited, loop, pid_fd, EPOLLIN, on_exit_of_fork) == 0)
+		return 0;
+	error_errno(err, "cannot watch the snapshot's writer");
+	reap(writer, pid_fd, &(struct error){ 0 });
+	return -1;
+}
