@@ -65,11 +65,21 @@ static int open_locked(const char *path, int flags, struct error *err)
 	return take_fd(&fd);
 }
 
+/* Readers may hold a shared lock. */
+static bool is_written_in_place(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
 static int open_beside(const struct staged_file *file, const struct stat *old, struct error *err)
 {
 	struct partial_name name;
 	const char *partial = name_partial(&name, file);
 
+	if (old && is_written_in_place(file->path))
+		return error_set(err, "%s is being written already", file->path);
 	/* What a killed writer left is removed, not reused: it may have other names by now. */
 	if (lstat(partial, &(struct stat){ 0 }) == 0) {
 		AUTO_CLOSE int stale = open_locked(partial, 0, err);
