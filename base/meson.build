@@ -21,6 +21,7 @@ base_dep = declare_dependency(
     'log.c',
     'loop.c',
     'options.c',
+    'path.c',
     'random.c',
     'staged_file.c',
     'text.c',

@@ -1,12 +1,12 @@
 #include "sandbox/paths.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
 
 static int resolve(char path[PATH_MAX], const char *directory, const char *name, int access_mode,
@@ -22,17 +22,10 @@ static int resolve(char path[PATH_MAX], const char *directory, const char *name,
 
 int paths_find_installation(struct installation *installation, struct error *err)
 {
-	char self[PATH_MAX], guest[2 * PATH_MAX];
-	struct stat status;
+	char programs[PATH_MAX], guest[PATH_MAX];
 
-	if (!realpath("/proc/self/exe", self))
-		return error_errno(err, "cannot resolve /proc/self/exe");
-
-	const char *programs = dirname(self);
-
-	text_format(guest, sizeof(guest), "%s/guest", programs);
-	if (stat(guest, &status) < 0 || !S_ISDIR(status.st_mode))
-		text_format(guest, sizeof(guest), "%s/../lib/hutch/guest", programs);
+	if (path_find_installation(programs, guest) < 0)
+		return error_errno(err, "cannot find where hutch is installed");
 	if (resolve(installation->jailer, programs, "hutch-jailer", X_OK, err) < 0 ||
 	    resolve(installation->vmm, programs, "hutch-vmm", X_OK, err) < 0 ||
 	    resolve(installation->kernel, guest, "vmlinux", R_OK, err) < 0 ||
@@ -89,27 +82,11 @@ static int choose_jails_directory(char path[PATH_MAX], struct error *err)
 	return error_set(err, "this user has no home directory");
 }
 
-static int make_directories(char *path, struct error *err)
-{
-	if (mkdir(path, S_IRWXU) == 0 || errno == EEXIST)
-		return 0;
-
-	char *slash = strrchr(path, '/');
-
-	if (errno == ENOENT && slash && slash != path) {
-		*slash = '\0';
-		if (make_directories(path, err) < 0)
-			return -1;
-		*slash = '/';
-		if (mkdir(path, S_IRWXU) == 0 || errno == EEXIST)
-			return 0;
-	}
-	return error_errno(err, "cannot create %s", path);
-}
-
 int paths_make_jails_directory(char path[PATH_MAX], struct error *err)
 {
-	if (choose_jails_directory(path, err) < 0 || make_directories(path, err) < 0)
+	if (choose_jails_directory(path, err) < 0)
 		return -1;
+	if (path_make_directories(path, S_IRWXU) < 0)
+		return error_errno(err, "cannot create %s", path);
 	return access(path, R_OK | W_OK | X_OK) < 0 ? error_errno(err, "cannot use %s", path) : 0;
 }

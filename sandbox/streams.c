@@ -62,6 +62,9 @@ void streams_enter_raw_mode(struct raw_mode *mode)
 	struct termios raw = mode->before;
 
 	cfmakeraw(&raw);
+	/* The rest of a pipeline writes to the terminal too, and counts on it to end its lines. */
+	if (!isatty(STDOUT_FILENO))
+		raw.c_oflag = mode->before.c_oflag;
 	mode->entered = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
 }
 

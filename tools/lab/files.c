@@ -1,8 +1,8 @@
 /* Works out which of the host's files a lab shares, and which it copies. */
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "tools/lab/child.h"
 #include "tools/lab/lab.h"
@@ -58,22 +58,11 @@ int files_share(struct lab *lab, const char *path, struct error *err)
 
 int files_locate(struct lab *lab, struct error *err)
 {
-	static const char *const places[] = { "guest", "../lib/hutch/guest" };
-	char path[PATH_MAX];
-
 	if (!getcwd(lab->working_dir, sizeof(lab->working_dir)))
 		return error_errno(err, "cannot find the current directory");
-	if (can_be_shared(lab->working_dir) && files_share(lab, lab->working_dir, err) < 0)
-		return -1;
-	if (!realpath("/proc/self/exe", lab->programs_dir))
-		return error_errno(err, "cannot resolve /proc/self/exe");
-	dirname(lab->programs_dir);
-	ARRAY_FOR_EACH(place, places) {
-		text_format(path, sizeof(path), "%s/%s", lab->programs_dir, *place);
-		if (realpath(path, lab->guest_dir))
-			return 0;
-	}
-	return error_errno(err, "cannot find %s", path);
+	if (path_find_installation(lab->programs_dir, lab->guest_dir) < 0)
+		return error_errno(err, "cannot find where hutch is installed");
+	return can_be_shared(lab->working_dir) ? files_share(lab, lab->working_dir, err) : 0;
 }
 
 static void add_copy(struct lab *lab, const char *path)

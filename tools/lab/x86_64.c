@@ -15,5 +15,5 @@ static const char *const qemu_args[] = {
 const struct lab_machine lab_machine = {
 	.qemu = "qemu-system-x86_64",
 	.qemu_args = qemu_args,
-	.kernel_args = "console=ttyS0 no_timer_check",
+	.kernel_args = "console=ttyS0 no_timer_check noreplace-smp",
 };

@@ -1,0 +1,48 @@
+#include "base/path.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+static int too_long(void)
+{
+	errno = ENAMETOOLONG;
+	return -1;
+}
+
+int path_make_directories(const char *path, mode_t mode)
+{
+	char prefix[PATH_MAX];
+	const char *end = path;
+
+	while (*end) {
+		end = strchrnul(end + 1, '/');
+		if (!text_format(prefix, sizeof(prefix), "%.*s", (int)(end - path), path))
+			return too_long();
+		if (mkdir(prefix, mode) < 0 && errno != EEXIST)
+			return -1;
+	}
+	return 0;
+}
+
+int path_find_installation(char programs[PATH_MAX], char guest[PATH_MAX])
+{
+	struct stat status;
+
+	if (!realpath("/proc/self/exe", programs))
+		return -1;
+	dirname(programs);
+	if (!text_format(guest, PATH_MAX, "%s/guest", programs))
+		return too_long();
+	if (stat(guest, &status) == 0 && S_ISDIR(status.st_mode))
+		return 0;
+
+	int prefix_length = (int)(strrchr(programs, '/') - programs);
+
+	if (!text_format(guest, PATH_MAX, "%.*s/lib/hutch/guest", prefix_length, programs))
+		return too_long();
+	return 0;
+}

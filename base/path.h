@@ -1,0 +1,16 @@
+/* Paths in the file system. Like system calls, these fail with -1 and errno. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "base/compiler.h"
+
+/* Makes a directory and its missing parents. Those that exist are left as they are. */
+MUST_CHECK int path_make_directories(const char *path, mode_t mode);
+
+/*
+ * Finds the directory of the running program, and that of the guests' files: beside the program, as
+ * in a build folder, or else as `meson install` lays them out. Both paths are absolute.
+ */
+MUST_CHECK int path_find_installation(char programs[PATH_MAX], char guest[PATH_MAX]);
