@@ -15,6 +15,13 @@ hutch_init = executable(
   kwargs: static_program,
 )
 
+lab_init = executable(
+  'lab-init-unstripped',
+  lab_init_sources,
+  dependencies: agent_dep,
+  kwargs: static_program,
+)
+
 # The files that guests and the lab boot.
 
 lab_files = []
@@ -49,7 +56,7 @@ lab_files += custom_target(
 lab_files += custom_target(
   'lab init',
   output: 'lab-init',
-  input: executable('lab-init-full', lab_init_sources, dependencies: agent_dep, kwargs: static_program),
+  input: lab_init,
   command: [find_program('strip'), '-o', '@OUTPUT@', '@INPUT@'],
   install: true,
   install_dir: guest_dir,
