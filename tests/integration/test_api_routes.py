@@ -126,6 +126,20 @@ def test_path_that_is_no_file_is_refused_at_once(monitor, disk, tmp_path, make):
         assert bad in refusal(monitor, "PUT", path, body)
 
 
+@pytest.mark.lab
+def test_interfaces_are_reported_and_a_replaced_one_moves_last(monitor):
+    unset = dict.fromkeys(["guest_mac", "mtu", "rx_rate_limiter", "tx_rate_limiter"])
+    first = {"iface_id": "1", "host_dev_name": "api-tap1", "guest_mac": "06:00:ac:10:00:02"}
+    second = {"iface_id": "2", "host_dev_name": "api-tap2", "mtu": 9000}
+    monitor.put("/network-interfaces/1", first | {"guest_mac": "06:00:AC:10:00:02"})
+    monitor.put("/network-interfaces/2", second | {"rx_rate_limiter": {}})
+    assert monitor.get("/vm/config")["network-interfaces"] == [unset | first, unset | second]
+    twin = second | {"guest_mac": first["guest_mac"]}
+    assert "guest_mac" in refusal(monitor, "PUT", "/network-interfaces/2", twin)
+    monitor.put("/network-interfaces/1", first)
+    assert monitor.get("/vm/config")["network-interfaces"] == [unset | second, unset | first]
+
+
 def test_limiter_is_accepted_only_if_it_sets_no_limit(monitor, disk):
     for limiter in [None, {}, {"ops": None, "bandwidth": {"size": 0, "refill_time": 9, "x": 1}}]:
         monitor.put("/drives/a", drive("a", disk, rate_limiter=limiter))

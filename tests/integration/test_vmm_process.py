@@ -6,6 +6,8 @@ import os
 import pty
 import re
 import signal
+import socket
+import struct
 import subprocess
 import termios
 from pathlib import Path
@@ -165,6 +167,17 @@ def test_signal_ends_the_monitor_even_if_it_was_inherited_blocked_and_ignored(
     monitor.process.send_signal(number)
     assert monitor.wait() == code
     assert (f"intercepting signal {number.value}," in monitor.log) == (code > 0)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGQUIT"])
+def test_signal_ends_the_first_process_of_a_pid_namespace(spawn_monitor, tmp_path, name):
+    path = tmp_path / "s"
+    monitor = spawn_monitor(command=["unshare", "--map-root-user", "--pid", "--fork", VMM,
+                                     "--api-sock", path], socket_path=path)
+    with monitor.connect() as connection:
+        peer = connection.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    os.kill(struct.unpack("iII", peer)[0], signal.Signals[name])
+    assert monitor.wait() == 128 + signal.Signals[name]
 
 
 def test_sigterm_ends_a_monitor_that_is_stuck_on_its_config_file(spawn_monitor, tmp_path):
