@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <termios.h>
-#include <unistd.h>
+
+#include "base/fd.h"
 
 /* As they were found. The flags of a stream that is to be left alone are -1. */
 static int input_flags = -1;
@@ -13,34 +14,26 @@ static bool is_terminal;
 
 static volatile sig_atomic_t input_taken;
 
-/* The number of a closed stream would go to the next file opened, and the guest's output with it.
- */
-static int flags_or_plug(int fd)
-{
-	int flags = fcntl(fd, F_GETFL);
-
-	if (flags < 0)
-		open("/", O_PATH);
-	return flags;
-}
-
 static void set_flags(int fd, int original, int added)
 {
 	if (original >= 0)
 		fcntl(fd, F_SETFL, original | added);
 }
 
-void console_open(void)
+int console_open(struct error *err)
 {
-	input_flags = flags_or_plug(STDIN_FILENO);
-	output_flags = flags_or_plug(STDOUT_FILENO);
-	flags_or_plug(STDERR_FILENO);
+	if (fd_reserve_standard() < 0)
+		return error_errno(err,
+				   "cannot open /dev/null for a standard stream that is closed");
+	input_flags = fcntl(STDIN_FILENO, F_GETFL);
+	output_flags = fcntl(STDOUT_FILENO, F_GETFL);
 
 	pid_t foreground = tcgetpgrp(STDIN_FILENO);
 
 	if (foreground > 0 && foreground != getpgrp())
 		input_flags = -1;
 	set_flags(STDOUT_FILENO, output_flags, O_NONBLOCK);
+	return 0;
 }
 
 static void restore_input(void)

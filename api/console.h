@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "base/error.h"
 
 /* Call it before opening anything. From here on, a reader that stalls cannot block a write. */
-void console_open(void);
+MUST_CHECK int console_open(struct error *err);
 /* Undoes everything. Safe in a signal handler, on any thread. */
 void console_close(void);
 
-/* False if standard input is closed, or is a terminal that belongs to another job. */
+/* False if standard input is a terminal that belongs to another job. */
 bool console_has_input(void);
 /* Makes reads non-blocking and has a terminal pass every key on, Ctrl-C included; and the reverse.
  */

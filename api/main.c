@@ -180,9 +180,8 @@ int main(int argc, char *argv[])
 		return describe_snapshot(flags.describe_snapshot);
 
 	signals_install();
-	console_open();
 
-	int code = run(&flags, &err);
+	int code = console_open(&err) < 0 ? EXIT_FAILURE : run(&flags, &err);
 
 	if (code != EXIT_SUCCESS)
 		fprintf(stderr, "hutch-vmm: %s\n", err.message);

@@ -303,7 +303,7 @@ static const char *const type_names[] = {
 static int read_value(const struct input *in, struct error *err)
 {
 	json_type wanted = kinds[in->field->kind].type;
-	json_type given = json_is_false(in->json) ? JSON_TRUE : json_typeof(in->json);
+	json_type given = json_typeof(in->json) == JSON_FALSE ? JSON_TRUE : json_typeof(in->json);
 
 	if (given != wanted)
 		return error_set(err, "%s must be %s, not %s", *in->place ? in->place : "the body",

@@ -127,7 +127,8 @@ def test_routes_are_the_same(tables):
 
 
 def test_bodies_have_the_same_fields_types_and_ranges(tables):
-    bodies = {(r["method"], r["path"]): comparable(r["body"]) for r in tables["routes"] if r["body"]}
+    routes = [route for route in tables["routes"] if route["body"]]
+    bodies = {(route["method"], route["path"]): comparable(route["body"]) for route in routes}
     assert bodies == {
         key: comparable(schema_of(operation["requestBody"]))
         for key, operation in OPERATIONS.items() if "requestBody" in operation

@@ -34,8 +34,9 @@ def run_config(tmp_path, config):
 def test_version_names_firecracker_only_under_that_name(monitor, tmp_path):
     own = f"hutch-vmm {monitor.get('/version')['hutch_version']}\n"
     assert run("--bogus", "--version").stdout == own
-    (tmp_path / "firecracker").symlink_to(VMM)
-    assert run("--version", program=tmp_path / "firecracker").stdout == "Firecracker v1.16.1\n" + own
+    link = tmp_path / "firecracker"
+    link.symlink_to(VMM)
+    assert run("--version", program=link).stdout == "Firecracker v1.16.1\n" + own
 
 
 def test_help_overrides_everything():
@@ -138,10 +139,11 @@ def test_config_file_boots_as_an_editor_on_windows_saves_it(tmp_path):
 
 @pytest.mark.kvm
 def test_reported_configuration_boots_the_same_machine(monitor, spawn_monitor, tmp_path):
-    (tmp_path / "disk").write_bytes(bytes(512))
+    disk = tmp_path / "disk"
+    disk.write_bytes(bytes(512))
     monitor.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 64, "smt": True})
     monitor.put("/boot-source", boot_source("shell"))
-    monitor.put("/drives/a", dict(drive_id="a", is_root_device=True, path_on_host=tmp_path / "disk"))
+    monitor.put("/drives/a", {"drive_id": "a", "is_root_device": True, "path_on_host": disk})
     monitor.put("/vsock", {"guest_cid": 3, "uds_path": "v.sock"})
     monitor.put("/entropy", {})
     (tmp_path / "config").write_bytes(monitor.request("GET", "/vm/config").body)

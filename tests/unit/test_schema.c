@@ -53,8 +53,9 @@ static struct sample sample;
 /* The tests write ' for ". */
 static json_t *parse(const char *text)
 {
-	AUTO_FREE char *copy = strdup(text);
+	char copy[512];
 
+	ck_assert(text_copy(copy, sizeof(copy), text));
 	for (char *quote = copy; (quote = strchr(quote, '\''));)
 		*quote = '"';
 	return json_parse(copy, strlen(copy), &err);
