@@ -13,6 +13,8 @@
  * its own ids appear as `uid` and `gid`. It lets an ordinary user take the next two steps.
  */
 MUST_CHECK int confine_user_namespace(uid_t uid, gid_t gid, struct error *err);
+/* The same after confine_root(), with a descriptor of /proc from before it. */
+MUST_CHECK int confine_user_namespace_at(int proc_fd, uid_t uid, gid_t gid, struct error *err);
 
 /* Makes new mount, IPC, UTS and cgroup namespaces and, if asked, an empty network namespace. */
 MUST_CHECK int confine_namespaces(const char *host_name, bool new_network, struct error *err);

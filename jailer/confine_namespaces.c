@@ -6,17 +6,18 @@
 #include "base/text.h"
 #include "jailer/confine.h"
 
-static int map_id(const char *path, unsigned int inside, unsigned int outside, struct error *err)
+static int map_id(int proc_fd, const char *path, unsigned int inside, unsigned int outside,
+		  struct error *err)
 {
 	char line[32];
 
 	text_format(line, sizeof(line), "%u %u 1", inside, outside);
-	if (file_write_text(AT_FDCWD, path, line) < 0)
-		return error_errno(err, "cannot write %s", path);
+	if (file_write_text(proc_fd, path, line) < 0)
+		return error_errno(err, "cannot write /proc/%s", path);
 	return 0;
 }
 
-int confine_user_namespace(uid_t uid, gid_t gid, struct error *err)
+int confine_user_namespace_at(int proc_fd, uid_t uid, gid_t gid, struct error *err)
 {
 	uid_t host_uid = geteuid();
 	gid_t host_gid = getegid();
@@ -24,11 +25,20 @@ int confine_user_namespace(uid_t uid, gid_t gid, struct error *err)
 	if (unshare(CLONE_NEWUSER) < 0)
 		return error_errno(err,
 				   "cannot make a user namespace (does this host allow them?)");
-	if (file_write_text(AT_FDCWD, "/proc/self/setgroups", "deny") < 0)
+	if (file_write_text(proc_fd, "self/setgroups", "deny") < 0)
 		return error_errno(err, "cannot write /proc/self/setgroups");
-	if (map_id("/proc/self/uid_map", uid, host_uid, err) < 0)
+	if (map_id(proc_fd, "self/uid_map", uid, host_uid, err) < 0)
 		return -1;
-	return map_id("/proc/self/gid_map", gid, host_gid, err);
+	return map_id(proc_fd, "self/gid_map", gid, host_gid, err);
+}
+
+int confine_user_namespace(uid_t uid, gid_t gid, struct error *err)
+{
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (proc_fd < 0)
+		return error_errno(err, "cannot open /proc");
+	return confine_user_namespace_at(proc_fd, uid, gid, err);
 }
 
 int confine_namespaces(const char *host_name, bool new_network, struct error *err)

@@ -23,13 +23,36 @@ static int join_network(const char *path, struct error *err)
 	return error_errno(err, "--netns: cannot join %s", path);
 }
 
+/* Inside a user namespace, root could not reach a bind's source in another user's directory. */
+static int mount_then_enter_user_namespace(const struct config *config, struct error *err)
+{
+	AUTO_CLOSE int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (proc_fd < 0)
+		return error_errno(err, "cannot open /proc");
+	if (confine_root(config->binds.items, config->binds.count, err) < 0)
+		return -1;
+	return confine_user_namespace_at(proc_fd, config->uid, config->gid, err);
+}
+
+static int enter_rootless(const struct config *config, struct error *err)
+{
+	/* A caller who can make these as it is keeps its privilege for the mounts too. */
+	if (confine_namespaces(config->id, config->new_net_ns, err) == 0)
+		return mount_then_enter_user_namespace(config, err);
+	if (confine_user_namespace(config->uid, config->gid, err) < 0 ||
+	    confine_namespaces(config->id, config->new_net_ns, err) < 0)
+		return -1;
+	return confine_root(config->binds.items, config->binds.count, err);
+}
+
 static int enter_jail(int root_fd, const struct config *config, struct error *err)
 {
 	/* A descriptor stays in the old mount namespace, but the working directory comes along. */
 	if (fchdir(root_fd) < 0)
 		return error_errno(err, "cannot enter the jail");
-	if (config->rootless && confine_user_namespace(config->uid, config->gid, err) < 0)
-		return -1;
+	if (config->rootless)
+		return enter_rootless(config, err);
 	if (confine_namespaces(config->id, config->new_net_ns, err) < 0)
 		return -1;
 	return confine_root(config->binds.items, config->binds.count, err);

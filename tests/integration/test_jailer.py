@@ -25,6 +25,11 @@ def describe(path):
     return stat.filemode(status.st_mode), status.st_uid, status.st_gid
 
 
+def new_namespaces(process):
+    return {kind for kind in NAMESPACES
+            if process.namespace(kind) != os.readlink(f"/proc/self/ns/{kind}")}
+
+
 def limit(process, name):
     (line,) = [line for line in (process.proc / "limits").open() if line.startswith(name)]
     return line.removeprefix(name).split()[:2]
@@ -119,6 +124,18 @@ def test_rootless_ids_default_to_the_callers():
         assert jail.start().ask("ids") == f"{UID} {UID} {UID} {GID} {GID} {GID}"
 
 
+def test_root_can_use_rootless_with_files_in_another_users_private_directory(jail):
+    image = jail.make_file(jail.directory / "image", "found")
+    os.chown(jail.directory, UID, GID)
+    jail.directory.chmod(0o700)
+    probe = jail.start("--rootless", "--share-exec-file", "--new-pid-ns", "--new-net-ns",
+                       "--ro-bind", f"{image}:/image")
+
+    assert (probe.ask("read /image"), probe.ask("capabilities")) == ("found", "")
+    assert probe.ask("descriptors") == "0 1 2"
+    assert new_namespaces(jail.process()) == NAMESPACES
+
+
 def test_environment_and_descriptors_are_not_inherited(any_jail):
     with open(any_jail.program) as file:
         probe = any_jail.start(popen=dict(env={"SECRET": "1"}, pass_fds=[file.fileno()]))
@@ -135,11 +152,9 @@ def test_closed_standard_stream_becomes_dev_null(jail):
                                          ("--new-net-ns", "net")])
 def test_pid_and_network_namespaces_change_only_when_asked(any_jail, flag, added):
     probe = any_jail.start(*filter(None, [flag]))
-    process = any_jail.process()
+    asked = {added, "user" if any_jail.rootless else None} - {None}
 
-    new = {kind for kind in NAMESPACES
-           if process.namespace(kind) != os.readlink(f"/proc/self/ns/{kind}")}
-    assert new == ALWAYS_NEW | {added, "user" if any_jail.rootless else None} - {None}
+    assert new_namespaces(any_jail.process()) == ALWAYS_NEW | asked
     assert probe.ask("hostname") == "vm"
 
 
