@@ -4,6 +4,7 @@ pytest_plugins = [
     "harness.monitor",
     "harness.snapshot",
     "harness.bare",
+    "harness.hutch",
     "harness.jail",
     "harness.linux",
     "harness.peers",

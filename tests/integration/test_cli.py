@@ -1,0 +1,104 @@
+"""What hutch says without booting anything."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.monitor import BUILD
+
+
+def test_help_and_manual_name_every_command_and_option(hutch):
+    manual = (BUILD.parent / "docs/cli.md").read_text()
+    commands = re.findall(r"^  (\w+)  ", hutch("--help").stdout.decode(), re.MULTILINE)
+    assert {"run", "doctor"} <= set(commands)
+    for command in commands:
+        done = hutch(command, "--help")
+        assert done.returncode == 0 and f"## `hutch {command}`" in manual
+        for option in re.findall(r"--[a-z]+", done.stdout.decode()):
+            assert option in manual
+
+
+def test_version_is_printed(hutch):
+    assert re.fullmatch(rb"hutch \d+\.\d+\.\d+\n", hutch("--version").stdout)
+
+
+@pytest.mark.parametrize("args, cause", [
+    ([], "Usage"),
+    (["walk"], "no command 'walk'"),
+    (["doctor", "who"], "no arguments"),
+    (["run"], "needs a command"),
+    (["run", "--"], "needs a command"),
+    (["run", "--colour", "--", "true"], "unknown option --colour"),
+    (["run", "--cpus", "0", "--", "true"], "--cpus: '0' is not a whole number from 1 to 32"),
+    (["run", "--cpus", "33", "--", "true"], "from 1 to 32"),
+    (["run", "--memory", "512", "--", "true"], "--memory: '512' needs a unit"),
+    (["run", "--memory", "8M", "--", "true"], "--memory: 8M is too little"),
+    (["run", "--timeout", "soon", "--", "true"], "--timeout: 'soon' is not a time"),
+    (["run", "-e", "=x", "--", "true"], "has no name"),
+    (["run", "-w", "--", "true"], "--workdir needs a value"),
+])
+def test_bad_usage_is_125_with_its_cause(hutch, args, cause):
+    done = hutch(*args)
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert cause in done.stderr.decode()
+
+
+def lacks(done):
+    """Doctor's findings, as {need: why and fix}."""
+    return dict(re.findall(r"^LACKING +(.*)\n( +why: .+\n +fix: .+)", done.stdout.decode(), re.M))
+
+
+def test_doctor_knows_whether_the_processor_can_run_linux_guests(hutch):
+    able = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    able = able and not Path("/sys/module/kvm_pvm").exists()
+    done = hutch("doctor")
+    assert ("hardware virtualization" in lacks(done)) == (not able)
+    assert done.returncode == (1 if lacks(done) else 0)
+    if not able:
+        refusal = hutch("run", "--", "true")
+        assert refusal.returncode == 125 and b"hutch-lab" in refusal.stderr
+
+
+def test_doctor_names_a_missing_file_and_an_unusable_home(hutch):
+    hutch.install()
+    (hutch.directory / "lib/hutch/guest/vmlinux").unlink()
+    done = hutch("doctor", env={"HUTCH_HOME": "/dev/null/home"})
+    assert done.returncode == 1
+    assert "lib/hutch/guest/vmlinux" in lacks(done)["hutch's programs and guest files"]
+    assert "HUTCH_HOME" in lacks(done)["a directory for state"]
+
+
+@pytest.mark.parametrize("names, jails", [
+    (["HUTCH_HOME", "XDG_RUNTIME_DIR"], "HUTCH_HOME/jails"),
+    (["XDG_RUNTIME_DIR", "XDG_STATE_HOME"], "XDG_RUNTIME_DIR/hutch/jails"),
+    (["XDG_STATE_HOME", "HOME"], "XDG_STATE_HOME/hutch/jails"),
+    (["HOME"], "HOME/.local/state/hutch/jails"),
+])
+def test_state_is_private_and_goes_where_the_variables_say(hutch, tmp_path, names, jails):
+    for name in names:
+        (tmp_path / name).mkdir()
+    hutch("doctor", env={name: os.fspath(tmp_path / name) for name in names})
+    assert list(tmp_path.rglob("jails")) == [tmp_path / jails]
+    assert (tmp_path / jails).stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("spoil, need, advice", [
+    ("mount -t tmpfs none /dev", "access to KVM", "modprobe"),
+    ("mount --bind /dev/kvm /dev/kvm && mount -o remount,bind,nodev /dev/kvm", "access to KVM",
+     "usermod"),
+    ("echo 0 >/proc/sys/user/max_user_namespaces", "user namespaces", "max_user_namespaces"),
+])
+def test_host_that_lacks_something_is_told_how_to_get_it(hutch, spoil, need, advice):
+    def spoiled(*args):
+        return subprocess.run(["unshare", "--map-root-user", "--mount", "sh", "-c",
+                               f'{spoil} && exec "$@"', "sh", hutch.program, *args],
+                              env=hutch.env, capture_output=True)
+
+    done = spoiled("doctor")
+    assert done.returncode == 1 and list(lacks(done)) == [need] and advice in lacks(done)[need]
+    done = spoiled("run", "--", "true")
+    assert done.returncode == 125 and re.search(b"hutch-lab|hutch doctor", done.stderr)
