@@ -226,6 +226,7 @@ static void child_ended(struct agent *agent, pid_t pid, int status)
 	struct session *session;
 
 	LIST_FOREACH(session, &agent->sessions, link) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow LIST_REMOVE() */
 		if (session->process.running && session->process.child.pid == pid) {
 			process_ended(&session->process, status);
 			release_what_is_over(session);

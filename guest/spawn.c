@@ -1,15 +1,21 @@
 #include "guest/spawn.h"
 
+#include <argz.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 
 #include "base/fd.h"
 
-#define STRINGS_FOR_EACH(string, buf)                                       \
-	for (char *string = (char *)(buf)->data;                            \
-	     (buf)->length && string < (char *)(buf)->data + (buf)->length; \
-	     string += strlen(string) + 1)
+/* The strings of a buffer as a list that ends with NULL. Returns NULL if there is no memory. */
+static char **list_strings(const struct buf *strings)
+{
+	const char *text = (const char *)strings->data;
+	char **list = calloc(argz_count(text, strings->length) + 1, sizeof(*list));
+
+	if (list)
+		argz_extract(text, strings->length, list);
+	return list;
+}
 
 static void close_all(int fds[SPAWN_STREAMS])
 {
@@ -67,10 +73,13 @@ static int attach_streams(const int fds[SPAWN_STREAMS], struct error *err)
 static int enter_surroundings(const struct spawn_request *request, struct error *err)
 {
 	const char *directory = (const char *)request->directory.data;
+	AUTO_FREE char **variables = list_strings(&request->variables);
 	sigset_t none;
 
-	STRINGS_FOR_EACH(variable, &request->variables)
-		if (putenv(variable))
+	if (!variables)
+		return error_errno(err, "cannot list the variables");
+	for (char **variable = variables; *variable; variable++)
+		if (putenv(*variable))
 			return error_errno(err, "cannot set a variable");
 	if (directory && chdir(directory) < 0)
 		return error_errno(err, "cannot enter the directory %s", directory);
@@ -81,13 +90,10 @@ static int enter_surroundings(const struct spawn_request *request, struct error 
 static enum agent_failure execute(const struct spawn_request *request, struct error *err)
 {
 	const char *program = (const char *)request->arguments.data;
-	AUTO_BUF struct buf argv = { 0 };
+	AUTO_FREE char **argv = list_strings(&request->arguments);
 
-	STRINGS_FOR_EACH(argument, &request->arguments)
-		buf_append(&argv, &argument, sizeof(argument));
-	buf_append(&argv, &(char *){ NULL }, sizeof(char *));
-	if (!argv.failed)
-		execvp(program, (char **)argv.data);
+	if (argv)
+		execvp(program, argv);
 	error_format(err, ERROR_WITH_ERRNO, "cannot run %s", program);
 	return errno == ENOENT ? AGENT_FAILURE_NOT_FOUND : AGENT_FAILURE_CANNOT_RUN;
 }

@@ -1,5 +1,6 @@
 #include "sandbox/monitor.h"
 
+#include <argz.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
@@ -12,7 +13,6 @@
 
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 #define PAUSE_MAX_NS (20 * NS_PER_MS)
-#define ARGUMENTS_MAX 64
 
 static void reap(struct monitor *monitor)
 {
@@ -123,13 +123,12 @@ static int spawn_jailer(char *const argv[], int console_fd, pid_t *pid)
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
 
-	int code =
-		posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ?:
-			posix_spawn_file_actions_adddup2(&actions, console_fd, STDOUT_FILENO) ?:
-			posix_spawn_file_actions_adddup2(&actions, console_fd, STDERR_FILENO) ?:
-			posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID)	      ?:
-			posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){ NULL });
+	int code = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
+	code = code ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+	code = code ?: posix_spawn_file_actions_adddup2(&actions, console_fd, STDOUT_FILENO);
+	code = code ?: posix_spawn_file_actions_adddup2(&actions, console_fd, STDERR_FILENO);
+	code = code ?: posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){ NULL });
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	errno = code;
@@ -138,15 +137,14 @@ static int spawn_jailer(char *const argv[], int console_fd, pid_t *pid)
 
 static int run_jailer(struct monitor *monitor, const struct buf *strings, struct error *err)
 {
-	char *argv[ARGUMENTS_MAX + 1] = { NULL };
-	size_t count = 0;
+	const char *text = (const char *)strings->data;
+	AUTO_FREE char **argv = calloc(argz_count(text, strings->length) + 1, sizeof(*argv));
 	int ends[2], status;
 	pid_t pid;
 
-	for (size_t at = 0; at < strings->length && count < ARGUMENTS_MAX; count++) {
-		argv[count] = (char *)strings->data + at;
-		at += strlen(argv[count]) + 1;
-	}
+	if (!argv || strings->failed)
+		return error_set(err, "there is no memory for the jailer's arguments");
+	argz_extract(text, strings->length, argv);
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return error_errno(err, "cannot create a pipe");
 	monitor->console_fd = ends[0];
@@ -206,8 +204,6 @@ int monitor_start(struct monitor *monitor, struct loop *loop,
 	    jail_create(&monitor->jail, jails, err) < 0)
 		return -1;
 	list_arguments(&arguments, &monitor->jail, installation, files);
-	if (arguments.failed)
-		return error_set(err, "there is no memory for the jailer's arguments");
 	if (run_jailer(monitor, &arguments, err) < 0 ||
 	    adopt_monitor(monitor, basename(installation->vmm), err) < 0)
 		return -1;

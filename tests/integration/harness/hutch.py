@@ -31,7 +31,7 @@ class Hutch:
         shutil.rmtree(self.directory)
 
     def install(self, replacements=()):
-        """From now on, uses a copy in the installed layout, in which some files have other contents."""
+        """From now on, uses a copy in the installed layout; some files get other contents."""
         for name in FILES:
             path = self.directory / ("lib/hutch" if "/" in name else "bin") / name
             path.parent.mkdir(parents=True, exist_ok=True)
