@@ -1,6 +1,5 @@
 #include "sandbox/rest.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -64,19 +63,27 @@ static int receive_reply(struct monitor *monitor, int fd, struct error *err)
 	return reply.status == STATUS_NO_CONTENT ? 0 : explain_refusal(&reply, err);
 }
 
-int rest_put(struct monitor *monitor, struct error *err, const char *path, const char *format, ...)
+static int put(struct monitor *monitor, const struct rest_put *request, struct error *err)
 {
-	va_list args;
-
-	va_start(args, format);
-	json_auto_t *body = json_vpack_ex(NULL, 0, format, args);
-	va_end(args);
-
 	AUTO_CLOSE int fd = jail_connect(monitor->root_fd, MONITOR_API_SOCKET);
 
 	if (fd < 0)
 		return error_errno(err, "cannot connect to the monitor's API");
-	if (send_request(fd, path, body, err) < 0 || receive_reply(monitor, fd, err) < 0)
-		return error_prefix(err, "the monitor failed PUT %s", path);
+	if (send_request(fd, request->path, request->body, err) < 0 ||
+	    receive_reply(monitor, fd, err) < 0)
+		return error_prefix(err, "the monitor failed PUT %s", request->path);
 	return 0;
+}
+
+int rest_put_all(struct monitor *monitor, const struct rest_put *requests, size_t count,
+		 struct error *err)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (result == 0)
+			result = put(monitor, &requests[i], err);
+		json_decref(requests[i].body);
+	}
+	return result;
 }

@@ -1,7 +1,6 @@
 #include "sandbox/sandbox.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -29,8 +28,7 @@
 #define DEATH_TIMEOUT_MS 1000
 
 /* A panic resets the machine at once, which ends the monitor. Only errors reach the console. */
-static const char guest_arguments[] =
-	"quiet panic=-1 rootfstype=squashfs init=/sbin/hutch-init swiotlb=noforce";
+#define GUEST_ARGUMENTS "quiet panic=-1 rootfstype=squashfs init=/sbin/hutch-init swiotlb=noforce"
 
 static void set_deadline(struct sandbox *sandbox, uint64_t timeout_ms)
 {
@@ -54,20 +52,22 @@ static int choose_boot_timeout(struct sandbox *sandbox, struct error *err)
 
 static int configure_and_start(struct sandbox *sandbox, struct error *err)
 {
-	struct monitor *monitor = &sandbox->monitor;
+	json_int_t cpus = sandbox->spec.cpus, memory_mib = sandbox->spec.memory_mib;
+	const struct rest_put steps[] = {
+		{ "/machine-config",
+		  json_pack("{s:I, s:I}", "vcpu_count", cpus, "mem_size_mib", memory_mib) },
+		{ "/boot-source",
+		  json_pack("{s:s, s:s+}", "kernel_image_path", KERNEL_PATH, "boot_args",
+			    GUEST_ARGUMENTS " ", host_guest_arguments) },
+		{ "/drives/root",
+		  json_pack("{s:s, s:s, s:b, s:b}", "drive_id", "root", "path_on_host",
+			    ROOT_IMAGE_PATH, "is_root_device", true, "is_read_only", true) },
+		{ "/vsock",
+		  json_pack("{s:i, s:s}", "guest_cid", GUEST_CID, "uds_path", "/" VSOCK_SOCKET) },
+		{ "/actions", json_pack("{s:s}", "action_type", "InstanceStart") },
+	};
 
-	if (rest_put(monitor, err, "/machine-config", "{s:I, s:I}", "vcpu_count",
-		     (json_int_t)sandbox->spec.cpus, "mem_size_mib",
-		     (json_int_t)sandbox->spec.memory_mib) < 0 ||
-	    rest_put(monitor, err, "/boot-source", "{s:s, s:s++}", "kernel_image_path", KERNEL_PATH,
-		     "boot_args", host_guest_arguments, " ", guest_arguments) < 0 ||
-	    rest_put(monitor, err, "/drives/root", "{s:s, s:s, s:b, s:b}", "drive_id", "root",
-		     "path_on_host", ROOT_IMAGE_PATH, "is_root_device", true, "is_read_only",
-		     true) < 0 ||
-	    rest_put(monitor, err, "/vsock", "{s:i, s:s}", "guest_cid", GUEST_CID, "uds_path",
-		     "/" VSOCK_SOCKET) < 0)
-		return -1;
-	return rest_put(monitor, err, "/actions", "{s:s}", "action_type", "InstanceStart");
+	return rest_put_all(&sandbox->monitor, steps, ARRAY_SIZE(steps), err);
 }
 
 /* Returns 1 if the guest has accepted, or 0 if nothing listens yet. */
