@@ -9,8 +9,8 @@
 #include "devices/vsock.h"
 
 #include <endian.h>
+#include <sys/mman.h>
 
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "devices/vsock_mux.h"
 
@@ -127,7 +127,7 @@ static void vsock_reset(struct virtio_dev *dev)
 static void vsock_destroy(struct virtio_dev *dev)
 {
 	vsock_mux_destroy(&to_vsock(dev)->mux);
-	free(dev);
+	munmap(dev, sizeof(struct vsock));
 }
 
 static const struct state_field vsock_state[] = {
@@ -163,21 +163,24 @@ static const struct virtio_ops vsock_ops = {
 struct virtio_dev *vsock_open(const struct vsock_config *config, const struct virtio_dev *replaced,
 			      struct error *err)
 {
-	AUTO_FREE struct vsock *vsock = calloc(1, sizeof(*vsock));
+	/* Most of it is tables that stay empty, and calloc() would touch them all. */
+	struct vsock *vsock = mmap(NULL, sizeof(*vsock), PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	const struct vsock_mux *old = replaced ? &to_vsock(replaced)->mux : NULL;
 
-	if (!vsock) {
+	if (vsock == MAP_FAILED) {
 		error_errno(err, "vsock: cannot allocate the device");
 		return NULL;
 	}
 	if (vsock_mux_init(&vsock->mux, &vsock->dev.queues[QUEUE_RX], config->uds_path,
 			   old && text_equal(old->path, config->uds_path) ? old : NULL, err) < 0) {
 		error_prefix(err, "vsock");
+		munmap(vsock, sizeof(*vsock));
 		return NULL;
 	}
 	virtio_init(&vsock->dev, &vsock_ops, QUEUE_COUNT, "vsock");
 	vsock->config.guest_cid = htole64(config->guest_cid);
 	vsock->dev.config = &vsock->config;
 	vsock->dev.config_size = sizeof(vsock->config);
-	return &take_pointer(&vsock)->dev;
+	return &vsock->dev;
 }
