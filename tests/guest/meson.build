@@ -1,0 +1,3 @@
+# Programs that tests copy into a Linux guest.
+
+executable('peer', 'peer.c', dependencies: base_dep, kwargs: static_program)
