@@ -1,8 +1,10 @@
 /* A test that takes a drive runs once on each engine, which `_i` names. */
 #include <fcntl.h>
 #include <linux/virtio_blk.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -475,6 +477,28 @@ TEST_ENGINES(test_blk_touches_no_guest_memory_after_a_reset)
 	ck_assert_int_eq(mprotect(driver->mem.host, DRIVER_RAM_SIZE, PROT_READ | PROT_WRITE), 0);
 	driver_start(driver, 0);
 	assert_reads_as_model(0, SECTOR);
+}
+
+static size_t resident_pages(void *allocation)
+{
+	size_t page_size = (size_t)getpagesize(), count = 0;
+	char *page = (char *)allocation - (uintptr_t)allocation % page_size;
+	unsigned char resident;
+
+	for (; page < (char *)allocation + malloc_usable_size(allocation); page += page_size) {
+		ck_assert_int_eq(mincore(page, page_size, &resident), 0);
+		count += resident & 1;
+	}
+	return count;
+}
+
+TEST(test_blk_pool_is_touched_only_as_deep_as_the_guest_queues)
+{
+	ck_assert_int_eq(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
+	start(BLK_ENGINE_ASYNC);
+	for (int i = 0; i < VIRTQ_SIZE_MAX; i++)
+		assert_reads_as_model(i, SECTOR);
+	ck_assert_uint_le(resident_pages(driver->mmio.dev), 8);
 }
 
 TEST(test_blk_state_is_refused_by_a_smaller_disk)

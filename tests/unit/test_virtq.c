@@ -69,7 +69,7 @@ TEST(test_virtq_chain_becomes_a_readable_and_a_writable_stream)
 	};
 	struct vring_used_elem used;
 
-	strcpy(data, "llohe");
+	memcpy(data, "llohe", 6);
 	add_request();
 	serve_one();
 	ck_assert(driver_take_used(driver, 0, &used));
