@@ -9,9 +9,9 @@
 struct route {
 	const char *method;
 	const char *path; /* a last segment in braces must equal the body's field of that name */
-	enum monitor_phase phase;
 	const struct api_object *object; /* the body, which is applied */
-	bool merges;			 /* the body holds only what is to change */
+	enum monitor_phase phase;
+	bool merges; /* the body holds only what is to change */
 	json_t *(*report)(const struct monitor *monitor);
 	const char *unbuilt;
 };

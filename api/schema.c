@@ -189,7 +189,7 @@ static int read_member(const struct input *in, const char *name, json_t *json, s
 		field++;
 	if (!field->name)
 		return in->field->flags & FIELD_OPEN ? 0 : refuse_unknown(in, place, err);
-	if (json_is_null(json) &&
+	if (json_typeof(json) == JSON_NULL &&
 	    (in->reader->merges || !(field->flags & (FIELD_REQUIRED | FIELD_NOT_NULL))))
 		return 0;
 

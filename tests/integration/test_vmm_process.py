@@ -192,7 +192,7 @@ def test_sigterm_ends_a_monitor_that_is_stuck_on_its_config_file(spawn_monitor, 
 
 def test_forbidden_system_call_is_logged_by_number(spawn_monitor, tmp_path):
     # strace turns the monitor's first accept4() into a call that its filter does not have.
-    swap = ["strace", "-o/dev/null", "-einject=accept4:retval=0:syscall=getppid"]
+    swap = ["strace", "-o/dev/null", "-einject=accept4:retval=0:syscall=getegid"]
     path = tmp_path / "s"
     monitor = spawn_monitor(command=[*swap, VMM, "--api-sock", path], socket_path=path)
     with monitor.connect():
