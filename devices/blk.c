@@ -6,48 +6,18 @@
 #include "devices/blk.h"
 
 #include <endian.h>
-#include <linux/virtio_blk.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "devices/blk_device.h"
 #include "devices/blk_sync.h"
-#include "devices/blk_uring.h"
 
 #define RANGE_SECTORS_MAX (GIB / BLK_SECTOR_SIZE) /* of one discard or write-zeroes */
 #define HOLE_SECTORS (4 * KIB / BLK_SECTOR_SIZE)  /* the least that a host is likely to free */
 /* After this long, the guest sees what is done, and a pause or a reset gets its turn. */
 #define TURN_NS (2 * NS_PER_MS)
 #define RETRY_MS 10
-
-struct blk_request {
-	SLIST_ENTRY(blk_request) link;
-	uint32_t reply_size; /* what it writes before the status, if it succeeds */
-	struct blk_job job;
-	struct virtq_request chain;
-};
-
-struct blk {
-	struct virtio_dev dev;
-	struct virtio_blk_config config;
-	struct blk_disk disk;
-	struct timer next_turn;
-
-	bool is_async;
-	struct blk_uring uring;
-	struct watch completions;
-
-	/* Requests join the idle list only when it runs dry, so the rest are never touched. */
-	SLIST_HEAD(, blk_request) idle;
-	unsigned int pool_used;
-	unsigned int pool_size;
-	struct blk_request pool[];
-};
-
-static struct blk *to_blk(struct virtio_dev *dev)
-{
-	return container_of(dev, struct blk, dev);
-}
 
 static bool offers(const struct blk *blk, unsigned int feature)
 {
@@ -327,7 +297,7 @@ static void describe_to_guest(struct blk *blk, const struct blk_config *config)
 
 static int open_backend(struct blk *blk, const struct blk_config *config, struct error *err)
 {
-	if (blk_disk_open(&blk->disk, config->path, config->read_only, err) < 0)
+	if (blk_disk_open(&blk->disk, config, err) < 0)
 		return -1;
 	if (blk->is_async && blk_uring_open(&blk->uring, &blk->disk, on_job_done, err) < 0) {
 		blk_disk_close(&blk->disk);
@@ -336,7 +306,7 @@ static int open_backend(struct blk *blk, const struct blk_config *config, struct
 	return 0;
 }
 
-struct virtio_dev *blk_open(const struct blk_config *config, struct error *err)
+static struct virtio_dev *open_drive(const struct blk_config *config, struct error *err)
 {
 	bool is_async = config->engine == BLK_ENGINE_ASYNC;
 	unsigned int pool_size = is_async ? BLK_URING_JOBS_MAX : 1;
@@ -356,4 +326,31 @@ struct virtio_dev *blk_open(const struct blk_config *config, struct error *err)
 	}
 	describe_to_guest(blk, config);
 	return &blk->dev;
+}
+
+/* The two may have the same top layer, which opening does not change. */
+struct virtio_dev *blk_open(const struct blk_config *config, const struct virtio_dev *replaced,
+			    struct error *err)
+{
+	const struct layer_chain *old = replaced ? &to_blk(replaced)->disk.chain : NULL;
+
+	if (!old || !old->map.depth)
+		return open_drive(config, err);
+	layer_file_unlock(layer_chain_top(old));
+
+	struct virtio_dev *dev = open_drive(config, err);
+
+	if (!dev && layer_file_lock(layer_chain_top(old), err) < 0)
+		error_prefix(err, "drive %s has lost its top layer", config->id);
+	return dev;
+}
+
+void blk_settle(struct virtio_dev *dev)
+{
+	struct layer_chain *chain = &to_blk(dev)->disk.chain;
+	struct error err;
+
+	if (chain->access == LAYER_DURABLE && layer_chain_needs_commit(chain) &&
+	    layer_chain_flush(chain, &err) < 0)
+		log_error("%s: %s", dev->name, err.message);
 }

@@ -1,8 +1,10 @@
-/* virtio-blk on a file or a block device of the host. */
+/* virtio-blk on a file or a block device of the host, with or without layers on it. */
 #pragma once
 
 #include <limits.h>
 
+#include "base/formats/layer_chain.h"
+#include "base/text_list.h"
 #include "devices/virtio.h"
 
 enum blk_cache {
@@ -22,8 +24,13 @@ struct blk_config {
 	enum blk_cache cache;
 	enum blk_engine engine;
 	char partuuid[64]; /* empty if the root file system is the whole drive */
+	struct buf layers;    /* a text list, bottom up; with any, `path` is only read */
+	struct layer_pin pin; /* the contents that a snapshot expects */
 	char path[PATH_MAX];
 };
 
-/* Returns NULL after a failure. */
-MUST_CHECK struct virtio_dev *blk_open(const struct blk_config *config, struct error *err);
+/* `replaced` is the drive that this one is to succeed, or NULL. Returns NULL after a failure. */
+MUST_CHECK struct virtio_dev *blk_open(const struct blk_config *config,
+				       const struct virtio_dev *replaced, struct error *err);
+/* While the machine is paused: keeps the writes that a Writeback drive's layers would drop. */
+void blk_settle(struct virtio_dev *dev);

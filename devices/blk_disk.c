@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/text.h"
 
+static char zeroes[4 * KIB];
+
 /* Firecracker's: guests may know their drives by it. */
 static void set_serial(struct blk_disk *disk, const struct stat *info)
 {
@@ -17,7 +19,7 @@ static void set_serial(struct blk_disk *disk, const struct stat *info)
 	memcpy(disk->serial, text, sizeof(disk->serial));
 }
 
-int blk_disk_open(struct blk_disk *disk, const char *path, bool read_only, struct error *err)
+static int open_file(struct blk_disk *disk, const char *path, bool read_only, struct error *err)
 {
 	int access = read_only ? O_RDONLY : O_RDWR;
 	AUTO_CLOSE int fd = open(path, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -45,8 +47,42 @@ int blk_disk_open(struct blk_disk *disk, const char *path, bool read_only, struc
 	return 0;
 }
 
+int blk_disk_open_chain(struct blk_disk *disk, const struct blk_config *config, struct error *err)
+{
+	const char *paths[LAYERS_MAX];
+	struct layer_chain_config chain = { .base_path = config->path, .paths = paths, .pin = config->pin };
+
+	if (disk->chain.map.files)
+		return 0;
+	TEXT_LIST_FOR_EACH(path, &config->layers) {
+		if (chain.count == LAYERS_MAX)
+			return error_set(err, "a disk can have at most %d layers", LAYERS_MAX);
+		paths[chain.count++] = path;
+	}
+	if (!config->read_only)
+		chain.access = config->cache == BLK_CACHE_WRITEBACK ? LAYER_DURABLE : LAYER_UNSAFE;
+	chain.base_fd = fcntl(disk->fd, F_DUPFD_CLOEXEC, 0);
+	if (chain.base_fd < 0)
+		return error_errno(err, "cannot open %s", config->path);
+	return layer_chain_open(&disk->chain, &chain, err);
+}
+
+int blk_disk_open(struct blk_disk *disk, const struct blk_config *config, struct error *err)
+{
+	bool is_raw = !config->layers.length && !config->pin.id.file;
+
+	if (open_file(disk, config->path, config->read_only || !is_raw, err) < 0)
+		return -1;
+	if (is_raw || blk_disk_open_chain(disk, config, err) == 0)
+		return 0;
+	blk_disk_close(disk);
+	return -1;
+}
+
 void blk_disk_close(struct blk_disk *disk)
 {
+	if (disk->chain.map.files)
+		layer_chain_close(&disk->chain);
 	close_fd(&disk->fd);
 }
 
@@ -57,22 +93,23 @@ void blk_job_clear(struct blk_job *job)
 
 static void plan_transfer(struct blk_job *job, enum blk_call call)
 {
+	struct iov_cursor data = job->data;
+
+	data.left = job->step.length;
 	job->step.call = call;
-	job->step.buffer_count = iov_export(job->data, job->step.buffers, BLK_STEP_BUFFERS_MAX);
+	job->step.buffer_count = iov_export(data, job->step.buffers, BLK_STEP_BUFFERS_MAX);
 }
 
 static void plan_fallocate(struct blk_job *job, int mode)
 {
 	job->step.call = BLK_CALL_FALLOCATE;
 	job->step.mode = mode | FALLOC_FL_KEEP_SIZE;
-	job->step.length = job->length;
 }
 
 static void plan_writing_zeroes(struct blk_job *job)
 {
-	static char zeroes[4 * KIB];
 	struct blk_step *step = &job->step;
-	uint64_t left = job->length;
+	uint64_t left = step->length;
 
 	step->call = BLK_CALL_PWRITEV;
 	for (step->buffer_count = 0; left && step->buffer_count < BLK_STEP_BUFFERS_MAX;) {
@@ -83,12 +120,8 @@ static void plan_writing_zeroes(struct blk_job *job)
 	}
 }
 
-bool blk_job_plan(struct blk_job *job)
+static void plan_call(struct blk_job *job)
 {
-	if (job->error || (!job->length && !job->needs_sync))
-		return false;
-
-	job->step.offset = job->offset;
 	switch (job->length ? job->op : BLK_OP_FLUSH) {
 	case BLK_OP_READ:
 		plan_transfer(job, BLK_CALL_PREADV);
@@ -110,7 +143,6 @@ bool blk_job_plan(struct blk_job *job)
 		plan_writing_zeroes(job);
 		break;
 	}
-	return true;
 }
 
 static void move_on(struct blk_job *job, uint64_t length)
@@ -118,6 +150,89 @@ static void move_on(struct blk_job *job, uint64_t length)
 	job->offset += length;
 	job->length -= length;
 	iov_skip(&job->data, length);
+}
+
+/*
+ * Each of these three does the start of the job, and returns 1; or leaves a call to be made on an
+ * extent, and returns 0.
+ */
+
+static int read_layers(struct layer_chain *chain, struct blk_job *job, struct layer_extent *extent,
+		       struct error *err)
+{
+	if (layer_map_find(&chain->map, job->offset, job->length, extent, err) < 0)
+		return -1;
+	if (!extent->is_zeroes)
+		return 0;
+
+	struct iov_cursor data = job->data;
+
+	data.left = extent->length;
+	while (data.left && iov_write(&data, zeroes, MIN(data.left, sizeof(zeroes))))
+		continue;
+	move_on(job, extent->length);
+	return 1;
+}
+
+static int write_layers(struct layer_chain *chain, struct blk_job *job, struct layer_extent *extent,
+			struct error *err)
+{
+	const struct iov_cursor *data = job->op == BLK_OP_WRITE ? &job->data : NULL;
+	int64_t done = layer_chain_write(chain, job->offset, job->length, data, extent, err);
+
+	/* So that a discard has one meaning, whichever layer holds the block. */
+	if (job->op == BLK_OP_DISCARD)
+		job->op = BLK_OP_ZERO_BY_FREEING;
+	if (done <= 0)
+		return (int)done;
+	move_on(job, (uint64_t)done);
+	return 1;
+}
+
+static int flush_layers(struct layer_chain *chain, struct blk_job *job, struct layer_extent *extent,
+			struct error *err)
+{
+	extent->file = chain->map.depth;
+	if (!layer_chain_needs_commit(chain))
+		return 0;
+	job->needs_sync = false;
+	return layer_chain_flush(chain, err) < 0 ? -1 : 1;
+}
+
+/* False if no call is left to be made for the start of the job. */
+static bool locate(struct layer_chain *chain, struct blk_job *job, struct layer_extent *extent)
+{
+	struct error err;
+	int result;
+
+	if (!job->length)
+		result = flush_layers(chain, job, extent, &err);
+	else if (job->op == BLK_OP_READ)
+		result = read_layers(chain, job, extent, &err);
+	else
+		result = write_layers(chain, job, extent, &err);
+	if (result < 0) {
+		log_error("%s", err.message);
+		job->error = err.code ?: EIO;
+	}
+	return result == 0;
+}
+
+bool blk_job_plan(struct blk_disk *disk, struct blk_job *job)
+{
+	while (!job->error && (job->length || job->needs_sync)) {
+		struct layer_extent extent = { .offset = job->offset, .length = job->length };
+		bool is_found = !disk->chain.map.depth || locate(&disk->chain, job, &extent);
+
+		job->step.file = extent.file;
+		job->step.offset = extent.offset;
+		job->step.length = extent.length;
+		if (is_found) {
+			plan_call(job);
+			return true;
+		}
+	}
+	return false;
 }
 
 static void fall_back(struct blk_job *job)
@@ -151,12 +266,9 @@ void blk_job_advance(struct blk_job *job, ssize_t result)
 
 const char *blk_job_verb(const struct blk_job *job)
 {
-	static const char *const verbs[] = {
-		[BLK_CALL_PREADV] = "read",
-		[BLK_CALL_PWRITEV] = "write",
-		[BLK_CALL_FDATASYNC] = "flush",
-		[BLK_CALL_FALLOCATE] = "discard or zero a range",
-	};
-
-	return verbs[job->step.call];
+	if (!job->length)
+		return "flush";
+	if (job->op == BLK_OP_READ)
+		return "read";
+	return job->op == BLK_OP_WRITE ? "write" : "discard or zero a range";
 }

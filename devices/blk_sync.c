@@ -18,10 +18,10 @@ static ssize_t make_call(int fd, const struct blk_step *step)
 	}
 }
 
-void blk_sync_run(const struct blk_disk *disk, struct blk_job *job)
+void blk_sync_run(struct blk_disk *disk, struct blk_job *job)
 {
-	while (blk_job_plan(job)) {
-		ssize_t result = make_call(disk->fd, &job->step);
+	while (blk_job_plan(disk, job)) {
+		ssize_t result = make_call(blk_disk_fd(disk, job->step.file), &job->step);
 
 		blk_job_advance(job, result < 0 ? -errno : result);
 	}

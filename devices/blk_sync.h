@@ -4,4 +4,4 @@
 #include "devices/blk_disk.h"
 
 /* Returns when the job is over. */
-void blk_sync_run(const struct blk_disk *disk, struct blk_job *job);
+void blk_sync_run(struct blk_disk *disk, struct blk_job *job);

@@ -1,12 +1,9 @@
 #include "devices/blk_uring.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* A running monitor cannot make a new ring, so it has spare slots, and they can be updated. */
-#define FILE_SLOTS 64
-#define DISK_SLOT 0
 
 static const struct io_uring_restriction restrictions[] = {
 	{ .opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE },
@@ -23,15 +20,17 @@ static long ring_register(int ring_fd, unsigned int opcode, const void *items, s
 	return syscall(SYS_io_uring_register, ring_fd, opcode, items, count);
 }
 
+/* A running monitor cannot make a new ring, so this one has a slot for every layer to come. */
 static int confine(int ring_fd, const struct blk_disk *disk, struct error *err)
 {
-	int files[FILE_SLOTS];
+	int files[1 + LAYERS_MAX];
+	struct rlimit limit = { ARRAY_SIZE(files) };
 
-	ARRAY_FOR_EACH(file, files)
-		*file = -1;
-	files[DISK_SLOT] = disk->fd;
+	for (unsigned int i = 0; i < ARRAY_SIZE(files); i++)
+		files[i] = i <= disk->chain.map.depth ? blk_disk_fd(disk, i) : -1;
+	getrlimit(RLIMIT_NOFILE, &limit);
 
-	if (ring_register(ring_fd, IORING_REGISTER_FILES, files, ARRAY_SIZE(files)) < 0 ||
+	if (ring_register(ring_fd, IORING_REGISTER_FILES, files, MIN(ARRAY_SIZE(files), limit.rlim_cur)) < 0 ||
 	    ring_register(ring_fd, IORING_REGISTER_RESTRICTIONS, restrictions,
 			  ARRAY_SIZE(restrictions)) < 0 ||
 	    ring_register(ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0) < 0)
@@ -39,10 +38,10 @@ static int confine(int ring_fd, const struct blk_disk *disk, struct error *err)
 	return 0;
 }
 
-int blk_uring_open(struct blk_uring *uring, const struct blk_disk *disk, blk_uring_handler *done,
+int blk_uring_open(struct blk_uring *uring, struct blk_disk *disk, blk_uring_handler *done,
 		   struct error *err)
 {
-	*uring = (struct blk_uring){ .done = done };
+	*uring = (struct blk_uring){ .disk = disk, .done = done };
 	errno = -io_uring_queue_init(BLK_URING_JOBS_MAX, &uring->ring, IORING_SETUP_R_DISABLED);
 	if (errno)
 		return error_errno(err, "the Async engine needs io_uring, from Linux 5.10 on");
@@ -58,22 +57,33 @@ void blk_uring_close(struct blk_uring *uring)
 	io_uring_queue_exit(&uring->ring);
 }
 
+int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd, struct error *err)
+{
+	struct io_uring_files_update update = { .offset = file, .fds = (uintptr_t)&fd };
+
+	if (ring_register(uring->ring.ring_fd, IORING_REGISTER_FILES_UPDATE, &update, 1) < 0)
+		return error_errno(err, "cannot give the Async engine a new layer");
+	return 0;
+}
+
 static void prepare(struct io_uring_sqe *sqe, const struct blk_step *step)
 {
+	int slot = (int)step->file;
+
 	switch (step->call) {
 	case BLK_CALL_PREADV:
-		io_uring_prep_readv(sqe, DISK_SLOT, step->buffers, step->buffer_count,
+		io_uring_prep_readv(sqe, slot, step->buffers, step->buffer_count,
 				    step->offset);
 		break;
 	case BLK_CALL_PWRITEV:
-		io_uring_prep_writev(sqe, DISK_SLOT, step->buffers, step->buffer_count,
+		io_uring_prep_writev(sqe, slot, step->buffers, step->buffer_count,
 				     step->offset);
 		break;
 	case BLK_CALL_FDATASYNC:
-		io_uring_prep_fsync(sqe, DISK_SLOT, IORING_FSYNC_DATASYNC);
+		io_uring_prep_fsync(sqe, slot, IORING_FSYNC_DATASYNC);
 		break;
 	case BLK_CALL_FALLOCATE:
-		io_uring_prep_fallocate(sqe, DISK_SLOT, step->mode, (off_t)step->offset,
+		io_uring_prep_fallocate(sqe, slot, step->mode, (off_t)step->offset,
 					(off_t)step->length);
 		break;
 	}
@@ -82,7 +92,7 @@ static void prepare(struct io_uring_sqe *sqe, const struct blk_step *step)
 
 static void queue_next_step(struct blk_uring *uring, struct blk_job *job)
 {
-	if (!blk_job_plan(job)) {
+	if (!blk_job_plan(uring->disk, job)) {
 		uring->running--;
 		uring->done(uring, job);
 		return;

@@ -1,6 +1,6 @@
 /*
  * The Async engine. io_uring bypasses seccomp, so the ring is restricted, before it is enabled, to
- * the disk's file and the four operations that a job can need.
+ * the disk's files and the four operations that a job can need.
  */
 #pragma once
 
@@ -17,12 +17,15 @@ typedef void blk_uring_handler(struct blk_uring *uring, struct blk_job *job);
 
 struct blk_uring {
 	struct io_uring ring; /* its descriptor is readable when there is something to reap */
+	struct blk_disk *disk;
 	blk_uring_handler *done;
 	unsigned int running;
 };
 
-MUST_CHECK int blk_uring_open(struct blk_uring *uring, const struct blk_disk *disk,
+MUST_CHECK int blk_uring_open(struct blk_uring *uring, struct blk_disk *disk,
 			      blk_uring_handler *done, struct error *err);
+/* For a layer that is added later, or with -1 taken away. Any thread may call it. */
+MUST_CHECK int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd, struct error *err);
 /* No job may be running. */
 void blk_uring_close(struct blk_uring *uring);
 

@@ -2,6 +2,7 @@ devices_sources = files(
   'acpi_sleep.c',
   'blk.c',
   'blk_disk.c',
+  'blk_freeze.c',
   'blk_sync.c',
   'blk_uring.c',
   'boot_timer.c',

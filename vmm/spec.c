@@ -15,7 +15,10 @@ void spec_init(struct vm_spec *spec)
 
 static void free_device(struct spec_device *device)
 {
-	device->dev->ops->destroy(device->dev);
+	if (device->dev)
+		device->dev->ops->destroy(device->dev);
+	if (device->config.kind == DEVICE_BLK)
+		buf_free(&device->config.blk.layers);
 	free(device);
 }
 
@@ -104,7 +107,7 @@ static struct virtio_dev *open_device(const struct device_config *config,
 {
 	switch (config->kind) {
 	case DEVICE_BLK:
-		return blk_open(&config->blk, err);
+		return blk_open(&config->blk, replaced, err);
 	case DEVICE_NET:
 		return net_open(&config->net, replaced, err);
 	case DEVICE_VSOCK:
@@ -188,6 +191,27 @@ static void retire(struct spec_device *old, const struct device_config *new)
 	free_device(old);
 }
 
+/* One that is not open yet, with its own copy of the configuration. */
+static struct spec_device *new_device(const struct device_config *config, struct error *err)
+{
+	struct spec_device *device = malloc(sizeof(*device));
+	struct buf layers = { 0 };
+
+	if (device && config->kind == DEVICE_BLK)
+		TEXT_LIST_FOR_EACH(path, &config->blk.layers)
+			text_list_add(&layers, path);
+	if (!device || layers.failed) {
+		error_set(err, "cannot add a device: out of memory");
+		buf_free(&layers);
+		free(device);
+		return NULL;
+	}
+	*device = (struct spec_device){ .config = *config };
+	if (config->kind == DEVICE_BLK)
+		device->config.blk.layers = layers;
+	return device;
+}
+
 int spec_put_device(struct vm_spec *spec, const struct device_config *config, struct error *err)
 {
 	int slot = find_slot(spec, config, err);
@@ -196,20 +220,21 @@ int spec_put_device(struct vm_spec *spec, const struct device_config *config, st
 		return -1;
 
 	struct spec_device *old = slot < (int)spec->device_count ? spec->devices[slot] : NULL;
-	AUTO_FREE struct spec_device *device = malloc(sizeof(*device));
+	struct spec_device *device = new_device(config, err);
 
 	if (!device)
-		return error_errno(err, "cannot add a device");
-	device->config = *config;
-	device->dev = open_device(config, old ? old->dev : NULL, err);
-	if (!device->dev)
 		return -1;
+	device->dev = open_device(config, old ? old->dev : NULL, err);
+	if (!device->dev) {
+		free_device(device);
+		return -1;
+	}
 
 	if (old)
 		retire(old, config);
 	else
 		spec->device_count++;
-	spec->devices[slot] = take_pointer(&device);
+	spec->devices[slot] = device;
 	settle(spec, (unsigned int)slot);
 	return 0;
 }

@@ -82,6 +82,8 @@ static int check_pinned(const struct layer_chain *chain, struct layer_pin pin, s
 
 	if (is_same(pin.id, (struct layer_id){ 0 }))
 		return 0;
+	if (is_writable && chain->map.depth == 0)
+		return error_set(err, "the snapshot needs its layers, and a new top layer on them");
 	if (!is_writable || pin.id.file == top->header.id.file)
 		return check_pin(pin, top, "the snapshot", err);
 	if (check_pin(pin, top - 1, "the snapshot", err) < 0)

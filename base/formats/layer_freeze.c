@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/formats/layer_copy.h"
+#include "base/log.h"
 
 int layer_freeze_open(struct layer_file *next, const char *path, struct error *err)
 {
@@ -110,5 +111,7 @@ int layer_freeze_undo(struct layer_chain *chain, struct error *err)
 	layer_file_discard(top);
 	chain->map.depth--;
 	chain->is_claimed = false;
-	return is_written ? layer_chain_claim(chain, err) : 0;
+	if (is_written && layer_chain_claim(chain, err) < 0)
+		log_warn("%s", err->message); /* the next write tries again */
+	return 0;
 }

@@ -23,6 +23,6 @@ MUST_CHECK int layer_freeze_seal(struct layer_chain *chain, struct error *err);
 void layer_freeze_share(const struct layer_chain *chain);
 /*
  * Moves what the new top has taken into the old one, and discards it. No read or write may be under
- * way. After a failure, the chain's depth tells whether the new top is still there.
+ * way. After a failure, the new top stays.
  */
 MUST_CHECK int layer_freeze_undo(struct layer_chain *chain, struct error *err);

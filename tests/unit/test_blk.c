@@ -51,7 +51,7 @@ static void create_disk_on_tmpfs(void)
 
 static struct virtio_dev *open_drive(void)
 {
-	struct virtio_dev *dev = blk_open(&config, &err);
+	struct virtio_dev *dev = blk_open(&config, NULL, &err);
 
 	ck_assert_msg(dev, "%s", err.message);
 	return dev;
@@ -393,7 +393,7 @@ TEST_EACH(test_blk_opens_only_files_and_block_devices, 2)
 	config.read_only = _i;
 	ARRAY_FOR_EACH(refusal, refusals) {
 		text_copy(config.path, sizeof(config.path), (*refusal)[0]);
-		assert_refused(blk_open(&config, &err) ? 0 : -1, (*refusal)[1]);
+		assert_refused(blk_open(&config, NULL, &err) ? 0 : -1, (*refusal)[1]);
 	}
 }
 

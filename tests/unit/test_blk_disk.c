@@ -5,11 +5,12 @@
 #include "devices/blk_uring.h"
 #include "tests/unit/unit.h"
 
+static struct blk_disk raw;
 static struct blk_job job;
 
 static void expect_fallocate(int mode, ssize_t result)
 {
-	ck_assert(blk_job_plan(&job));
+	ck_assert(blk_job_plan(&raw, &job));
 	ck_assert(job.step.call == BLK_CALL_FALLOCATE);
 	ck_assert_int_eq(job.step.mode, mode | FALLOC_FL_KEEP_SIZE);
 	blk_job_advance(&job, result);
@@ -17,7 +18,7 @@ static void expect_fallocate(int mode, ssize_t result)
 
 static void expect_end(int error)
 {
-	ck_assert(!blk_job_plan(&job));
+	ck_assert(!blk_job_plan(&raw, &job));
 	ck_assert_int_eq(job.error, error);
 }
 
@@ -31,9 +32,9 @@ TEST_EACH(test_job_goes_on_where_a_short_or_interrupted_transfer_stopped, 2)
 				.length = 10,
 				.data = iov_cursor(buffers, 2) };
 	for (int done = 0; done < 10; done += 2) {
-		ck_assert(blk_job_plan(&job));
+		ck_assert(blk_job_plan(&raw, &job));
 		blk_job_advance(&job, -EINTR);
-		ck_assert(blk_job_plan(&job));
+		ck_assert(blk_job_plan(&raw, &job));
 		struct iov_cursor rest = iov_cursor(job.step.buffers, job.step.buffer_count);
 
 		ck_assert(job.step.call == (_i ? BLK_CALL_PWRITEV : BLK_CALL_PREADV));
@@ -53,7 +54,7 @@ TEST_EACH(test_job_zeroes_by_writing_where_nothing_else_works, 2)
 	job = (struct blk_job){ .op = BLK_OP_ZERO_BY_FREEING, .offset = 512, .length = end - 512 };
 	expect_fallocate(FALLOC_FL_PUNCH_HOLE, refusal);
 	expect_fallocate(FALLOC_FL_ZERO_RANGE, refusal);
-	while (blk_job_plan(&job)) {
+	while (blk_job_plan(&raw, &job)) {
 		size_t length = iov_cursor(job.step.buffers, job.step.buffer_count).left;
 
 		ck_assert(job.step.call == BLK_CALL_PWRITEV && job.step.offset == offset);
@@ -81,7 +82,7 @@ TEST(test_job_syncs_after_its_range)
 {
 	job = (struct blk_job){ .op = BLK_OP_ZERO_IN_PLACE, .length = MIB, .needs_sync = true };
 	expect_fallocate(FALLOC_FL_ZERO_RANGE, 0);
-	ck_assert(blk_job_plan(&job) && job.step.call == BLK_CALL_FDATASYNC);
+	ck_assert(blk_job_plan(&raw, &job) && job.step.call == BLK_CALL_FDATASYNC);
 	blk_job_advance(&job, 0);
 	expect_end(0);
 }
