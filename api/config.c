@@ -34,7 +34,7 @@ static int load_object(struct monitor *monitor, const struct config_section *sec
 	if (section->unbuilt)
 		return error_unbuilt(err, place, section->unbuilt);
 
-	AUTO_FREE void *value = object_read(section->object, monitor, &reader, json, place, err);
+	AUTO_VALUE void *value = object_read(section->object, monitor, &reader, json, place, err);
 
 	if (!value)
 		return -1;

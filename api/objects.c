@@ -59,6 +59,10 @@ static const struct choice io_engines[] = {
 	{ "Sync", BLK_ENGINE_SYNC }, { "Async", BLK_ENGINE_ASYNC }, { 0 }
 };
 
+const struct field layer_path = {
+	"", FIELD_STRING, .flags = FIELD_REQUIRED, .min = 1, .max = PATH_MAX - 1
+};
+
 static const struct field drive_schema[] = {
 	{ "drive_id", FIELD_STRING, STORED(struct device_config, blk.id), FIELD_REQUIRED, .min = 1 },
 	{ "partuuid", FIELD_STRING, STORED(struct device_config, blk.partuuid), FIELD_ZERO_IS_NULL },
@@ -68,6 +72,8 @@ static const struct field drive_schema[] = {
 	{ "is_read_only", FIELD_BOOL, STORED(struct device_config, blk.read_only) },
 	{ "path_on_host", FIELD_STRING, STORED(struct device_config, blk.path), FIELD_REQUIRED,
 	  .min = 1 },
+	{ "layers", FIELD_TEXT_LIST, STORED(struct device_config, blk.layers), .max = LAYERS_MAX,
+	  .fields = &layer_path },
 	{ "rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
 	{ "io_engine", FIELD_CHOICE, STORED(struct device_config, blk.engine),
 	  .choices = io_engines },
@@ -227,15 +233,36 @@ static int apply_vm_state(struct monitor *monitor, void *paused, struct error *e
 
 const struct api_object vm_state_object = { vm_state_schema, sizeof(bool), apply_vm_state };
 
+/* A value, behind what it takes to free it. */
+struct held_value {
+	const struct field *schema;
+	_Alignas(max_align_t) char bytes[];
+};
+
+void object_free_value(void **value)
+{
+	if (!*value)
+		return;
+
+	struct held_value *held = (void *)((char *)*value - offsetof(struct held_value, bytes));
+
+	schema_release(held->schema, held->bytes);
+	free(held);
+}
+
 void *object_read(const struct api_object *object, const struct monitor *monitor,
 		  struct schema_reader *reader, json_t *json, const char *place, struct error *err)
 {
-	AUTO_FREE void *value = calloc(1, object->size);
+	struct held_value *held = calloc(1, sizeof(*held) + object->size);
 
-	if (!value) {
+	if (!held) {
 		error_errno(err, "cannot hold the request");
 		return NULL;
 	}
+	held->schema = object->schema;
+
+	AUTO_VALUE void *value = held->bytes;
+
 	if (reader->merges)
 		memcpy(value, object->find(monitor, 0), object->size);
 	if (schema_read(reader, object->schema, json, place, value, err) < 0)

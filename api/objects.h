@@ -36,9 +36,15 @@ extern const struct api_object machine_object;
 extern const struct api_object vm_state_object;
 extern const struct api_object vsock_object;
 
+/* An element of a list of layers. */
+extern const struct field layer_path;
+
+#define AUTO_VALUE CLEANUP(object_free_value)
+
+void object_free_value(void **value);
 /*
  * Reads JSON into a value for apply(), which the caller frees. A reader that merges starts from the
- * value in effect. Returns NULL after a failure.
+ * value in effect, which must have no text list. Returns NULL after a failure.
  */
 MUST_CHECK void *object_read(const struct api_object *object, const struct monitor *monitor,
 			     struct schema_reader *reader, json_t *json, const char *place,

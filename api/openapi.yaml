@@ -329,6 +329,12 @@ components:
         is_read_only: {type: boolean, nullable: true, default: false}
         path_on_host:
           {type: string, minLength: 1, maxLength: 4095, description: A file or a block device.}
+        layers:
+          allOf: [{$ref: "#/components/schemas/Layers"}]
+          x-extension: true
+          description: |
+            Copy-on-write layers on `path_on_host`, which is then only read. The last takes the
+            writes, and is made if it is missing or empty. Reported only if there are any.
         rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
         io_engine:
           type: string
@@ -337,6 +343,13 @@ components:
           default: Sync
           description: Async uses io_uring.
         socket: {type: string, nullable: true, minLength: 1, x-not-supported: true}
+
+    Layers:
+      type: array
+      nullable: true
+      maxItems: 255
+      description: From the bottom up.
+      items: {type: string, minLength: 1, maxLength: 4095}
 
     NetworkInterface:
       type: object

@@ -134,7 +134,7 @@ static int apply_body(struct monitor *monitor, const struct route *route,
 {
 	struct schema_reader reader = { .merges = route->merges };
 	AUTO_JSON json_t *json = json_parse(request->body, request->body_length, err);
-	AUTO_FREE void *value =
+	AUTO_VALUE void *value =
 		json ? object_read(route->object, monitor, &reader, json, "", err) : NULL;
 
 	if (!value || check_id(route, request->path, json, err) < 0)

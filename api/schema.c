@@ -6,6 +6,7 @@
 #include <net/ethernet.h>
 
 #include "base/text.h"
+#include "base/text_list.h"
 
 #define PLACE_SIZE 128
 #define NAMES_SIZE 512
@@ -276,6 +277,34 @@ static json_t *write_array(const struct field *field, const char *object)
 	return take_pointer(&array);
 }
 
+static int read_text_list(const struct input *in, struct error *err)
+{
+	struct buf *list = (struct buf *)(in->object + in->field->offset);
+	char place[PLACE_SIZE];
+
+	if (check_length(in, json_array_size(in->json), "elements", err) < 0)
+		return -1;
+	for (size_t i = 0; i < json_array_size(in->json); i++) {
+		struct input item = { in->reader, in->field->fields, json_array_get(in->json, i), place };
+
+		text_format(place, sizeof(place), "%s[%zu]", in->place, i);
+		if (read_value(&item, err) < 0)
+			return -1;
+		text_list_add(list, json_string_value(item.json));
+	}
+	return list->failed ? error_set(err, "cannot hold %s: out of memory", in->place) : 0;
+}
+
+static json_t *write_text_list(const struct field *field, const char *object)
+{
+	AUTO_JSON json_t *array = json_array();
+
+	TEXT_LIST_FOR_EACH(text, (const struct buf *)(object + field->offset))
+		if (json_array_append_new(array, json_from_text(text)) < 0)
+			return NULL;
+	return take_pointer(&array);
+}
+
 static const struct {
 	json_type type;
 	int (*read)(const struct input *in, struct error *err);
@@ -288,6 +317,7 @@ static const struct {
 	[FIELD_MAC] = { JSON_STRING, read_mac, write_mac },
 	[FIELD_OBJECT] = { JSON_OBJECT, read_object, write_object },
 	[FIELD_ARRAY] = { JSON_ARRAY, read_array, write_array },
+	[FIELD_TEXT_LIST] = { JSON_ARRAY, read_text_list, write_text_list },
 };
 
 static const char *const type_names[] = {
@@ -333,12 +363,38 @@ int schema_read(struct schema_reader *reader, const struct field *schema, json_t
 	return read_value(&(struct input){ reader, &whole, json, place, object }, err);
 }
 
+static void release_value(const struct field *field, char *object)
+{
+	char *value = object + field->offset;
+
+	if (field->kind == FIELD_TEXT_LIST)
+		buf_free((struct buf *)value);
+	if (field->kind == FIELD_OBJECT && field->size)
+		schema_release(field->fields, value);
+	for (size_t at = 0; field->kind == FIELD_ARRAY && at < field->size; at += field->fields->size)
+		release_value(field->fields, value + at);
+}
+
+void schema_release(const struct field *schema, void *object)
+{
+	for (const struct field *field = schema; field->name; field++)
+		release_value(field, object);
+}
+
+/* Text lists are all extensions, which a client that does not use them should never meet. */
+static bool is_written(const struct field *field, const char *object)
+{
+	if (field->kind == FIELD_TEXT_LIST)
+		return ((const struct buf *)(object + field->offset))->length;
+	return !(field->flags & FIELD_DEPRECATED);
+}
+
 json_t *schema_write(const struct field *schema, const void *object)
 {
 	AUTO_JSON json_t *json = json_object();
 
 	for (const struct field *field = schema; field->name; field++)
-		if (!(field->flags & FIELD_DEPRECATED) &&
+		if (is_written(field, object) &&
 		    json_object_set_new(json, field->name, write_value(field, object)) < 0)
 			return NULL;
 	return take_pointer(&json);

@@ -14,6 +14,7 @@ enum field_kind {
 	FIELD_MAC,    /* six bytes */
 	FIELD_OBJECT,
 	FIELD_ARRAY,
+	FIELD_TEXT_LIST, /* an array of strings, in a struct buf; not written while it is empty */
 };
 
 /* With no flag, a field may be left out or null, and then has its initial value. */
@@ -74,6 +75,8 @@ struct schema_reader {
  */
 MUST_CHECK int schema_read(struct schema_reader *reader, const struct field *schema, json_t *json,
 			   const char *place, void *object, struct error *err);
+/* Frees the text lists in a struct that has been read into, even in part. */
+void schema_release(const struct field *schema, void *object);
 /* Returns NULL if memory has run out. */
 MUST_CHECK json_t *schema_write(const struct field *schema, const void *object);
 

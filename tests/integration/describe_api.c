@@ -71,6 +71,7 @@ static json_t *describe_kind(const struct field *field, bool merges)
 	case FIELD_MAC:
 		return json_pack("{ss}", "type", "string");
 	case FIELD_ARRAY:
+	case FIELD_TEXT_LIST:
 		array = describe_range(field, "array", "minItems", "maxItems");
 		set(array, "items", describe_field(field->fields, false));
 		return array;

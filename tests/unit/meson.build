@@ -16,6 +16,7 @@ unit_dep = declare_dependency(
 )
 
 boot_rig_dep = declare_dependency(sources: 'boot_rig.c', dependencies: boot_dep)
+layer_rig_dep = declare_dependency(sources: 'layer_rig.c', dependencies: devices_dep)
 
 # test_NAME.c, and what it tests.
 unit_tests = {
@@ -32,6 +33,8 @@ unit_tests = {
   'iov': base_dep,
   'jail': sandbox_dep,
   'kernel': boot_rig_dep,
+  'layer_files': layer_rig_dep,
+  'layer_model': layer_rig_dep,
   'log': base_dep,
   'loop': base_dep,
   'net': devices_dep,
