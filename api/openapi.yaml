@@ -467,16 +467,51 @@ components:
           description: |
             Pauses a running microVM only to fork a writer. The reply comes when the files are whole,
             and other connections are served until then.
+        drives:
+          type: array
+          nullable: true
+          maxItems: 17
+          x-extension: true
+          description: The drives to freeze. A live snapshot must name every writable one.
+          items:
+            type: object
+            additionalProperties: false
+            required: [drive_id, top_layer]
+            properties:
+              drive_id: {type: string, minLength: 1, maxLength: 127}
+              top_layer:
+                allOf: [{$ref: "#/components/schemas/Path"}]
+                description: A missing or empty file, which takes the drive's writes from now on.
+
+    DriveOverride:
+      type: object
+      additionalProperties: false
+      x-extension: true
+      description: What is left out is as it was saved.
+      required: [drive_id]
+      properties:
+        drive_id: {type: string, minLength: 1, maxLength: 127}
+        path_on_host: {allOf: [{$ref: "#/components/schemas/Path"}], nullable: true}
+        layers: {$ref: "#/components/schemas/Layers"}
+        top_layer:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          nullable: true
+          description: Goes on `layers`, and takes this microVM's writes. A frozen drive needs one.
+        flattened:
+          type: boolean
+          nullable: true
+          description: "`path_on_host` holds what the saved layers did. This is not checked."
 
     SnapshotInfo:
       type: object
       additionalProperties: false
       x-extension: true
       description: Every file that a restore needs.
-      required: [snapshot_path, mem_file_path, pause_us]
+      required: [snapshot_path, mem_file_path, drives, pause_us]
       properties:
         snapshot_path: {type: string}
         mem_file_path: {type: string}
+        drives: {type: array, items: {$ref: "#/components/schemas/DriveOverride"}}
         pause_us: {type: integer, description: How long the snapshot needed the guest to stand still.}
 
     SnapshotLoadParams:
@@ -501,6 +536,12 @@ components:
               allOf: [{$ref: "#/components/schemas/Path"}]
               description: The memory file, or the socket on which a page server listens.
         track_dirty_pages: {type: boolean, nullable: true, description: Is not inherited.}
+        drive_overrides:
+          type: array
+          nullable: true
+          maxItems: 17
+          x-extension: true
+          items: {$ref: "#/components/schemas/DriveOverride"}
         enable_diff_snapshots:
           type: boolean
           nullable: true

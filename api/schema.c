@@ -247,7 +247,7 @@ static int read_array(const struct input *in, struct error *err)
 
 	if (check_length(in, count, "elements", err) < 0)
 		return -1;
-	memset(elements, 0, in->field->size);
+	memset(elements, 0, (size_t)count * element->size);
 	memcpy(in->object + in->field->count_offset, &count, sizeof(count));
 	for (unsigned int i = 0; i < count; i++) {
 		struct input item = { &reader, element, json_array_get(in->json, i), place,
@@ -285,7 +285,8 @@ static int read_text_list(const struct input *in, struct error *err)
 	if (check_length(in, json_array_size(in->json), "elements", err) < 0)
 		return -1;
 	for (size_t i = 0; i < json_array_size(in->json); i++) {
-		struct input item = { in->reader, in->field->fields, json_array_get(in->json, i), place };
+		struct input item = { in->reader, in->field->fields, json_array_get(in->json, i),
+				      place };
 
 		text_format(place, sizeof(place), "%s[%zu]", in->place, i);
 		if (read_value(&item, err) < 0)
@@ -366,13 +367,16 @@ int schema_read(struct schema_reader *reader, const struct field *schema, json_t
 static void release_value(const struct field *field, char *object)
 {
 	char *value = object + field->offset;
+	unsigned int count = 0;
 
 	if (field->kind == FIELD_TEXT_LIST)
 		buf_free((struct buf *)value);
 	if (field->kind == FIELD_OBJECT && field->size)
 		schema_release(field->fields, value);
-	for (size_t at = 0; field->kind == FIELD_ARRAY && at < field->size; at += field->fields->size)
-		release_value(field->fields, value + at);
+	if (field->kind == FIELD_ARRAY)
+		memcpy(&count, object + field->count_offset, sizeof(count));
+	for (size_t i = 0; i < count; i++)
+		release_value(field->fields, value + i * field->fields->size);
 }
 
 void schema_release(const struct field *schema, void *object)

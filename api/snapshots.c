@@ -17,6 +17,18 @@ static const struct choice snapshot_types[] = {
 	{ "Full", SNAPSHOT_FULL }, { "Diff", SNAPSHOT_DIFF }, { 0 }
 };
 
+static const struct field freeze_schema[] = {
+	{ "drive_id", FIELD_STRING, STORED(struct freeze_request, id), FIELD_REQUIRED, .min = 1 },
+	{ "top_layer", FIELD_STRING, STORED(struct freeze_request, top_layer), FIELD_REQUIRED,
+	  .min = 1 },
+	{ 0 }
+};
+
+static const struct field freeze = {
+	"", FIELD_OBJECT, .size = sizeof(struct freeze_request), FIELD_REQUIRED,
+	.fields = freeze_schema
+};
+
 static const struct field create_schema[] = {
 	{ "snapshot_type", FIELD_CHOICE, STORED(struct snapshot_target, type), FIELD_NOT_NULL,
 	  .choices = snapshot_types },
@@ -25,6 +37,8 @@ static const struct field create_schema[] = {
 	{ "mem_file_path", FIELD_STRING, STORED(struct snapshot_target, memory_path),
 	  FIELD_REQUIRED, .min = 1 },
 	{ "live", FIELD_BOOL, STORED(struct snapshot_target, live) },
+	{ "drives", FIELD_ARRAY, STORED(struct snapshot_target, freezes),
+	  COUNTED(struct snapshot_target, freeze_count), .fields = &freeze },
 	{ 0 }
 };
 
@@ -59,6 +73,21 @@ static const struct field net_override = {
 	.fields = net_override_schema
 };
 
+static const struct field drive_override_schema[] = {
+	{ "drive_id", FIELD_STRING, STORED(struct drive_override, id), FIELD_REQUIRED, .min = 1 },
+	{ "path_on_host", FIELD_STRING, STORED(struct drive_override, path), .min = 1 },
+	{ "layers", FIELD_TEXT_LIST, STORED(struct drive_override, layers),
+	  MARKED(struct drive_override, has_layers), .max = LAYERS_MAX, .fields = &layer_path },
+	{ "top_layer", FIELD_STRING, STORED(struct drive_override, top_layer), .min = 1 },
+	{ "flattened", FIELD_BOOL, STORED(struct drive_override, is_flattened) },
+	{ 0 }
+};
+
+static const struct field drive_override = {
+	"", FIELD_OBJECT, .size = sizeof(struct drive_override), FIELD_REQUIRED,
+	.fields = drive_override_schema
+};
+
 static const struct field load_schema[] = {
 	{ "snapshot_path", FIELD_STRING, STORED(struct load_request, source.state_path),
 	  FIELD_REQUIRED, .min = 1 },
@@ -75,18 +104,49 @@ static const struct field load_schema[] = {
 	{ "vsock_override", FIELD_OBJECT, .size = sizeof(struct load_request), FIELD_OPEN,
 	  .fields = vsock_override_schema },
 	{ "clock_realtime", FIELD_BOOL, STORED(struct load_request, source.advance_clock) },
+	{ "drive_overrides", FIELD_ARRAY, STORED(struct load_request, source.drive_overrides),
+	  COUNTED(struct load_request, source.drive_override_count), .fields = &drive_override },
 	{ 0 }
 };
 /* clang-format on */
+
+/* In the form of an override. The drive's new top layer is no part of the snapshot. */
+static json_t *report_drive(const struct blk_config *drive, const struct snapshot_target *target)
+{
+	AUTO_JSON json_t *layers = json_array();
+
+	TEXT_LIST_FOR_EACH(path, &drive->layers)
+		if (json_array_append_new(layers, json_from_text(path)) < 0)
+			return NULL;
+	if (snapshot_new_top_layer(target, drive->id))
+		json_array_remove(layers, json_array_size(layers) - 1);
+	return json_pack("{so so sO}", "drive_id", json_from_text(drive->id), "path_on_host",
+			 json_from_text(drive->path), "layers", layers);
+}
+
+static json_t *report_files(const struct snapshot_result *result)
+{
+	const struct snapshot_target *target = result->target;
+	AUTO_JSON json_t *drives = json_array();
+
+	for (unsigned int i = 0; i < result->spec->device_count; i++) {
+		const struct device_config *config = &result->spec->devices[i]->config;
+
+		if (config->kind == DEVICE_BLK &&
+		    json_array_append_new(drives, report_drive(&config->blk, target)) < 0)
+			return NULL;
+	}
+	return json_pack("{ss ss sO sI}", "snapshot_path", target->state_path, "mem_file_path",
+			 target->memory_path, "drives", drives, "pause_us",
+			 (json_int_t)result->pause_us);
+}
 
 static void reply_to_create(void *arg, const struct snapshot_result *result)
 {
 	struct reply *reply = arg;
 
-	if (!result->err && result->target->live)
-		reply->body = json_pack("{ss ss sI}", "snapshot_path", result->target->state_path,
-					"mem_file_path", result->target->memory_path, "pause_us",
-					(json_int_t)result->pause_us);
+	if (!result->err && (result->target->live || result->target->freeze_count))
+		reply->body = report_files(result);
 	reply->send(reply, result->err);
 }
 

@@ -5,10 +5,9 @@
 
 #include "base/buf.h"
 
-#define TEXT_LIST_FOR_EACH(text, list)                                         \
-	for (const char *text = (const char *)(list)->data;                    \
-	     text && text < (const char *)(list)->data + (list)->length; \
-	     text += strlen(text) + 1)
+#define TEXT_LIST_FOR_EACH(text, list)                      \
+	for (const char *text = (const char *)(list)->data; \
+	     text && text < (const char *)(list)->data + (list)->length; text += strlen(text) + 1)
 
 static inline void text_list_add(struct buf *list, const char *text)
 {

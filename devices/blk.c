@@ -345,12 +345,18 @@ struct virtio_dev *blk_open(const struct blk_config *config, const struct virtio
 	return dev;
 }
 
-void blk_settle(struct virtio_dev *dev)
+static void settle(void *dev)
 {
-	struct layer_chain *chain = &to_blk(dev)->disk.chain;
+	struct blk *blk = to_blk(dev);
 	struct error err;
 
-	if (chain->access == LAYER_DURABLE && layer_chain_needs_commit(chain) &&
-	    layer_chain_flush(chain, &err) < 0)
-		log_error("%s: %s", dev->name, err.message);
+	if (layer_chain_needs_commit(&blk->disk.chain) &&
+	    layer_chain_flush(&blk->disk.chain, &err) < 0)
+		log_error("%s: %s", blk->dev.name, err.message);
+}
+
+void blk_settle(struct virtio_dev *dev)
+{
+	if (to_blk(dev)->disk.chain.access == LAYER_DURABLE)
+		loop_call(dev->loop, settle, dev);
 }

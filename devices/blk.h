@@ -23,7 +23,7 @@ struct blk_config {
 	bool read_only;
 	enum blk_cache cache;
 	enum blk_engine engine;
-	char partuuid[64]; /* empty if the root file system is the whole drive */
+	char partuuid[64];    /* empty if the root file system is the whole drive */
 	struct buf layers;    /* a text list, bottom up; with any, `path` is only read */
 	struct layer_pin pin; /* the contents that a snapshot expects */
 	char path[PATH_MAX];
@@ -32,5 +32,5 @@ struct blk_config {
 /* `replaced` is the drive that this one is to succeed, or NULL. Returns NULL after a failure. */
 MUST_CHECK struct virtio_dev *blk_open(const struct blk_config *config,
 				       const struct virtio_dev *replaced, struct error *err);
-/* While the machine is paused: keeps the writes that a Writeback drive's layers would drop. */
+/* For the end of the machine: keeps the unflushed writes that a Writeback layer would drop. */
 void blk_settle(struct virtio_dev *dev);

@@ -50,7 +50,9 @@ static int open_file(struct blk_disk *disk, const char *path, bool read_only, st
 int blk_disk_open_chain(struct blk_disk *disk, const struct blk_config *config, struct error *err)
 {
 	const char *paths[LAYERS_MAX];
-	struct layer_chain_config chain = { .base_path = config->path, .paths = paths, .pin = config->pin };
+	struct layer_chain_config chain = { .base_path = config->path,
+					    .paths = paths,
+					    .pin = config->pin };
 
 	if (disk->chain.map.files)
 		return 0;

@@ -21,7 +21,7 @@
 
 struct blk_disk {
 	int fd;
-	struct layer_chain chain; /* all zeroes for a disk that has never had layers */
+	struct layer_chain chain;     /* all zeroes for a disk that has never had layers */
 	uint64_t sectors;	      /* a part of one at the end is left out */
 	char serial[BLK_SERIAL_SIZE]; /* padded with NULs, if it is shorter */
 };

@@ -27,11 +27,6 @@ static int on_drive_thread(struct blk *blk, blk_step_function *function, struct 
 	return call.result;
 }
 
-static void drain(void *dev)
-{
-	((struct virtio_dev *)dev)->ops->drain(dev);
-}
-
 /* The slot above the top layer's. */
 static int set_spare_file(struct blk *blk, int fd, struct error *err)
 {
@@ -79,7 +74,6 @@ int blk_pin(struct virtio_dev *dev, struct layer_pin *pin, struct error *err)
 	struct layer_chain *chain = &blk->disk.chain;
 	bool is_writable = !(dev->offered_features & BIT(VIRTIO_BLK_F_RO));
 
-	loop_call(dev->loop, drain, dev);
 	if (blk->next_layer.path) {
 		if (layer_freeze_switch(chain, &blk->next_layer, pin, err) < 0)
 			return -1;
@@ -118,7 +112,6 @@ int blk_freeze_cancel(struct virtio_dev *dev, struct error *err)
 {
 	struct blk *blk = to_blk(dev);
 
-	loop_call(dev->loop, drain, dev);
 	if (blk->next_layer.path)
 		layer_file_discard(&blk->next_layer);
 	else if (layer_freeze_undo(&blk->disk.chain, err) < 0)

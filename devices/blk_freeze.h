@@ -10,7 +10,7 @@
 MUST_CHECK int blk_freeze_prepare(struct virtio_dev *dev, const struct blk_config *config,
 				  const char *path, struct error *err);
 /*
- * While the machine is paused: ends the drive's I/O, and says what its contents are. It then goes
+ * While the drive is paused and drained: says what its contents are. It then goes
  * on in the new layer if there is one, which waits for no disk, and is otherwise flushed.
  */
 MUST_CHECK int blk_pin(struct virtio_dev *dev, struct layer_pin *pin, struct error *err);
@@ -19,5 +19,5 @@ MUST_CHECK int blk_freeze_sync(struct virtio_dev *dev, struct error *err);
 /* From here on, other processes may read the old layer, and none may write to it. */
 MUST_CHECK int blk_freeze_seal(struct virtio_dev *dev, struct error *err);
 
-/* While the machine is paused: goes back to the old layer, with all that was written since. */
+/* While it is paused and drained: goes back to the old layer, with all that was written since. */
 MUST_CHECK int blk_freeze_cancel(struct virtio_dev *dev, struct error *err);

@@ -30,7 +30,8 @@ static int confine(int ring_fd, const struct blk_disk *disk, struct error *err)
 		files[i] = i <= disk->chain.map.depth ? blk_disk_fd(disk, i) : -1;
 	getrlimit(RLIMIT_NOFILE, &limit);
 
-	if (ring_register(ring_fd, IORING_REGISTER_FILES, files, MIN(ARRAY_SIZE(files), limit.rlim_cur)) < 0 ||
+	if (ring_register(ring_fd, IORING_REGISTER_FILES, files,
+			  MIN(ARRAY_SIZE(files), limit.rlim_cur)) < 0 ||
 	    ring_register(ring_fd, IORING_REGISTER_RESTRICTIONS, restrictions,
 			  ARRAY_SIZE(restrictions)) < 0 ||
 	    ring_register(ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0) < 0)
@@ -72,12 +73,10 @@ static void prepare(struct io_uring_sqe *sqe, const struct blk_step *step)
 
 	switch (step->call) {
 	case BLK_CALL_PREADV:
-		io_uring_prep_readv(sqe, slot, step->buffers, step->buffer_count,
-				    step->offset);
+		io_uring_prep_readv(sqe, slot, step->buffers, step->buffer_count, step->offset);
 		break;
 	case BLK_CALL_PWRITEV:
-		io_uring_prep_writev(sqe, slot, step->buffers, step->buffer_count,
-				     step->offset);
+		io_uring_prep_writev(sqe, slot, step->buffers, step->buffer_count, step->offset);
 		break;
 	case BLK_CALL_FDATASYNC:
 		io_uring_prep_fsync(sqe, slot, IORING_FSYNC_DATASYNC);

@@ -25,7 +25,8 @@ struct blk_uring {
 MUST_CHECK int blk_uring_open(struct blk_uring *uring, struct blk_disk *disk,
 			      blk_uring_handler *done, struct error *err);
 /* For a layer that is added later, or with -1 taken away. Any thread may call it. */
-MUST_CHECK int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd, struct error *err);
+MUST_CHECK int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd,
+				  struct error *err);
 /* No job may be running. */
 void blk_uring_close(struct blk_uring *uring);
 

@@ -364,9 +364,14 @@ static const struct state_field *device_state(const struct virtio_dev *dev)
 	return dev->ops->state ?: none;
 }
 
-void virtio_mmio_save(struct virtio_mmio *mmio, struct buf *out)
+void virtio_mmio_drain(struct virtio_mmio *mmio)
 {
 	loop_call(mmio->dev->loop, drain_device, mmio);
+}
+
+void virtio_mmio_save(struct virtio_mmio *mmio, struct buf *out)
+{
+	virtio_mmio_drain(mmio);
 	state_save_record(out, RECORD_TRANSPORT, transport_state, mmio);
 	state_save_record(out, RECORD_COMMON, common_state, mmio->dev);
 	state_save_record(out, RECORD_DEVICE, device_state(mmio->dev), mmio->dev);

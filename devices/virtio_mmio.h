@@ -38,6 +38,8 @@ void virtio_mmio_destroy(struct virtio_mmio *mmio);
 
 /* With the vCPUs stopped: drains the device, and appends its state and the transport's. */
 void virtio_mmio_save(struct virtio_mmio *mmio, struct buf *out);
+/* The first step of that alone: no request is in flight afterwards. */
+void virtio_mmio_drain(struct virtio_mmio *mmio);
 /* Into a device that was just attached. State that no driver could have caused is refused. */
 MUST_CHECK int virtio_mmio_load(struct virtio_mmio *mmio, struct state_reader in,
 				struct error *err);

@@ -49,6 +49,9 @@ static void on_end(struct watch *watch, uint32_t events)
 	struct vm *vm = container_of(watch, struct vm, end_watch);
 
 	watch_stop(watch);
+	for (unsigned int i = 0; i < vm->spec->device_count; i++)
+		if (vm->spec->devices[i]->config.kind == DEVICE_BLK)
+			blk_settle(vm->spec->devices[i]->dev);
 	vm->host->ended(vm->host, vm->end);
 }
 

@@ -14,6 +14,7 @@ vmm_sources = files(
   'machine.c',
   'ram.c',
   'slots.c',
+  'snapshot/drives.c',
   'snapshot/files.c',
   'snapshot/load.c',
   'snapshot/memory_file.c',

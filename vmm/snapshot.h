@@ -8,17 +8,28 @@ enum snapshot_type {
 	SNAPSHOT_DIFF, /* the pages written since the last save or load */
 };
 
+struct freeze_request {
+	char id[DEVICE_ID_SIZE];
+	char top_layer[PATH_MAX];
+};
+
 struct snapshot_target {
 	enum snapshot_type type;
 	bool live; /* a forked writer copies memory, while the machine is free to run */
 	char state_path[PATH_MAX];
 	char memory_path[PATH_MAX];
+	unsigned int freeze_count;
+	struct freeze_request freezes[VM_DEVICES_MAX];
 };
+
+/* NULL if that drive is not to be frozen. */
+const char *snapshot_new_top_layer(const struct snapshot_target *target, const char *id);
 
 struct snapshot_result {
 	const struct snapshot_target *target;
 	const struct error *err; /* NULL after a success */
 	uint64_t pause_us;	 /* how long the machine had to stand still */
+	const struct vm_spec *spec;
 };
 
 typedef void snapshot_done(void *arg, const struct snapshot_result *result);
@@ -41,6 +52,15 @@ struct net_override {
 	char tap_name[IFNAMSIZ];
 };
 
+struct drive_override {
+	char id[DEVICE_ID_SIZE];
+	bool is_flattened; /* the caller vouches that `path` holds what the saved layers did */
+	bool has_layers;
+	struct buf layers;
+	char path[PATH_MAX];	  /* empty: as saved */
+	char top_layer[PATH_MAX]; /* if not empty, it goes on the other layers */
+};
+
 struct snapshot_source {
 	enum memory_backend backend;
 	bool track_dirty_pages;
@@ -50,6 +70,8 @@ struct snapshot_source {
 	char vsock_path[MEMBER_SIZE(struct vsock_config, uds_path)]; /* empty: as saved */
 	char state_path[PATH_MAX];
 	char memory_path[PATH_MAX];
+	unsigned int drive_override_count;
+	struct drive_override drive_overrides[VM_DEVICES_MAX];
 };
 
 /*

@@ -69,6 +69,7 @@ static void set_count(const struct state_field *field, char *object, uint64_t co
 
 static void save_field(struct buf *out, const struct state_field *field, const char *object)
 {
+	const struct buf *list = (const void *)(object + field->offset);
 	size_t count = count_in_use(field, object);
 
 	if (field->table) {
@@ -80,7 +81,10 @@ static void save_field(struct buf *out, const struct state_field *field, const c
 
 	size_t begun = state_begin_record(out, field->tag);
 
-	buf_append(out, object + field->offset, count * (field->element_size ?: 1));
+	if (field->kind != STATE_KIND_TEXT_LIST)
+		buf_append(out, object + field->offset, count * (field->element_size ?: 1));
+	else if (list->length)
+		buf_append(out, list->data, list->length);
 	state_end_record(out, begun);
 }
 
@@ -128,6 +132,17 @@ static int load_string(const struct state_field *field, char *object, struct sta
 	return 0;
 }
 
+static int load_text_list(struct buf *list, struct state_reader body, struct error *err)
+{
+	buf_free(list);
+	if (!body.left)
+		return 0;
+	if (body.data[body.left - 1] != '\0')
+		return error_set(err, "not a list of strings");
+	buf_append(list, body.data, body.left);
+	return list->failed ? error_set(err, "out of memory") : 0;
+}
+
 /* `index` counts the earlier records with the same tag. */
 static int load_field(const struct state_field *field, char *object, size_t index,
 		      struct state_reader body, struct error *err)
@@ -140,6 +155,8 @@ static int load_field(const struct state_field *field, char *object, size_t inde
 		return load_bytes(field, object, body, err);
 	case STATE_KIND_STRING:
 		return load_string(field, object, body, err);
+	case STATE_KIND_TEXT_LIST:
+		return load_text_list((void *)(object + field->offset), body, err);
 	case STATE_KIND_STRUCT:
 		set_count(field, object, index + 1);
 		return state_load(body, field->table,

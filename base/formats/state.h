@@ -15,6 +15,7 @@ enum state_kind {
 	STATE_KIND_UINT,
 	STATE_KIND_BYTES,
 	STATE_KIND_STRING,
+	STATE_KIND_TEXT_LIST,
 	STATE_KIND_STRUCT
 };
 
@@ -45,6 +46,8 @@ struct state_field {
 #define STATE_BOOL(tag, type, member) STATE_ENUM(tag, type, member, true)
 /* A char array with a NUL in it. */
 #define STATE_STRING(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_STRING, type, member) }
+/* A struct buf as in text_list.h. Loading allocates it, even on the way to a failure. */
+#define STATE_TEXT_LIST(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_TEXT_LIST, type, member) }
 /* Bytes whose layout is not ours to change: an address, a structure of the kernel's ABI. */
 #define STATE_BLOB(tag, type, member) \
 	{ STATE_MEMBER(tag, STATE_KIND_BYTES, type, member), .element_size = 1 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <linux/io_uring.h>
 #include <linux/kvm.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
@@ -94,7 +95,7 @@ RULES(files) = {
 	ALLOW(fstat, CONTROL),	      ALLOW(newfstatat, CONTROL),
 	ALLOW(lseek, CONTROL),	      ALLOW(pread64, CONTROL | IO),
 	ALLOW(pwrite64, IO),	      ALLOW(preadv, IO),
-	ALLOW(pwritev, IO),	      ALLOW(fallocate, IO),
+	ALLOW(pwritev, CONTROL | IO), ALLOW(fallocate, IO),
 	ALLOW(fsync, CONTROL | IO),   ALLOW(fdatasync, CONTROL | IO),
 	ALLOW(io_uring_setup, SETUP), ALLOW(io_uring_register, SETUP),
 	ALLOW(io_uring_enter, IO),
@@ -102,6 +103,7 @@ RULES(files) = {
 
 RULES(snapshots) = {
 	ALLOW(flock, CONTROL),
+	ALLOW(io_uring_register, CONTROL, ARG_IS(1, IORING_REGISTER_FILES_UPDATE)),
 	ALLOW(fchmod, CONTROL),
 	ALLOW(ftruncate, CONTROL),
 	ALLOW(pwrite64, CONTROL),

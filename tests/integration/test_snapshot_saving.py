@@ -161,7 +161,7 @@ def test_live_clones_are_apart_from_their_parent_and_each_other_and_outlive_them
     saved = snapshots("a")
     reply = parent.request("PUT", "/snapshot/create", saved.create_body(live=True)).json
     assert reply.pop("pause_us") > 0
-    assert reply == {"snapshot_path": str(saved.state), "mem_file_path": str(saved.memory)}
+    assert reply == dict(snapshot_path=str(saved.state), mem_file_path=str(saved.memory), drives=[])
     assert parent.get("/")["state"] == "Running"
 
     sibling, clone = saved.load(spawn_bare()), saved.load(spawn_bare())

@@ -23,6 +23,9 @@ void rig_make_base(const char *path, uint64_t size, size_t filled, uint64_t seed
 void rig_copy_file(const char *from, const char *to)
 {
 	AUTO_BUF struct buf contents = { 0 };
+
+	unlink(to);
+
 	AUTO_CLOSE int fd = creat(to, 0600);
 
 	ck_assert(file_read(AT_FDCWD, from, GIB, &contents) == 0);
@@ -77,7 +80,8 @@ int rig_run(struct rig *rig, enum blk_op op, uint64_t offset, void *data, uint64
 {
 	uint64_t piece = align_up(div_round_up(length, pieces), BLK_SECTOR_SIZE);
 	struct iovec buffers[] = { { data, length / 3 },
-				   { data ? (char *)data + length / 3 : NULL, length - length / 3 } };
+				   { data ? (char *)data + length / 3 : NULL,
+				     length - length / 3 } };
 	struct iov_cursor all = iov_cursor(buffers, data ? ARRAY_SIZE(buffers) : 0);
 	struct blk_job jobs[PIECES_MAX];
 	int error = 0;

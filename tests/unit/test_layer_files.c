@@ -20,6 +20,17 @@
 static struct rig rig;
 static struct layer_pin pins[3];
 
+/* Durability is test_layer_model's subject, and here would only take time. */
+int fsync(int fd)
+{
+	return 0;
+}
+
+int fdatasync(int fd)
+{
+	return 0;
+}
+
 /* Layers a, b and c are frozen and d is not. Block 1 of the disk is in a, 2 in b, and so on. */
 static void make_chain(void)
 {
@@ -209,15 +220,17 @@ TEST(test_random_damage_is_refused_or_harmless)
 	make_chain();
 	rig_copy_file("d", "whole");
 	for (int i = 0; i < 500; i++) {
-		uint64_t block = unit_random(&seed) % 4, word = unit_random(&seed) % (block ? 6 : 18);
+		uint64_t block = unit_random(&seed) % 4,
+			 word = unit_random(&seed) % (block ? 6 : 18);
 
 		rig_copy_file("whole", "d");
-		poke("d", block * BLOCK + 4 * word, (uint32_t)unit_random(&seed) & (LAYER_ZEROES | 7));
+		poke("d", block * BLOCK + 4 * word,
+		     (uint32_t)unit_random(&seed) & (LAYER_ZEROES | 7));
 		mend_checksum("d");
 		if (rig_open(&rig, "a b c d") < 0)
 			continue;
 		for (enum blk_op op = BLK_OP_READ; op <= BLK_OP_ZERO_BY_WRITING; op++)
-			rig_run(&rig, op, 512, data, sizeof(data), 1);
+			rig_run(&rig, op, 512, data, op == BLK_OP_FLUSH ? 0 : sizeof(data), 1);
 		rig_close(&rig);
 	}
 	expect_chain("a b c new", 3);

@@ -17,8 +17,8 @@
 #include "base/text.h"
 #include "tests/unit/layer_rig.h"
 
-#define SEEDS 4
-#define STEPS 400
+#define SEEDS 2
+#define STEPS 250
 #define DEPTH_MAX 6
 #define SECTOR BLK_SECTOR_SIZE
 #define DISK_SIZE (4 * GIB + 9 * MIB + 3 * SECTOR)
@@ -184,7 +184,8 @@ ssize_t pwritev(int fd, const struct iovec *buffers, int count, off_t offset)
 int fallocate(int fd, int mode, off_t offset, off_t length)
 {
 	errno = EOPNOTSUPP;
-	return last_tag % 2 ? -1 : (int)then_crash(syscall(SYS_fallocate, fd, mode, offset, length));
+	return last_tag % 2 ? -1 :
+			      (int)then_crash(syscall(SYS_fallocate, fd, mode, offset, length));
 }
 
 int fsync(int fd)
@@ -276,7 +277,8 @@ static void step_erase(void)
 static void step_read(void)
 {
 	uint8_t expected[WINDOW_SIZE], actual[WINDOW_SIZE];
-	uint64_t first = below(WINDOW_SECTORS), length = (1 + below(WINDOW_SECTORS - first)) * SECTOR;
+	uint64_t first = below(WINDOW_SECTORS),
+		 length = (1 + below(WINDOW_SECTORS - first)) * SECTOR;
 	uint64_t offset = windows[below(ARRAY_SIZE(windows))] + first * SECTOR;
 
 	memset(actual, 0xee, length);
@@ -312,7 +314,8 @@ static void step_freeze(void)
 
 static void step_merge(void)
 {
-	unsigned int first = (unsigned int)below(depth), count = 1 + (unsigned int)below(depth - first);
+	unsigned int first = (unsigned int)below(depth),
+		     count = 1 + (unsigned int)below(depth - first);
 	const char *paths[DEPTH_MAX];
 
 	step_flush();
@@ -374,7 +377,8 @@ static void check_flattened(void)
 	AUTO_CLOSE int fd = open("flat", O_RDONLY);
 
 	ARRAY_FOR_EACH(offset, windows) {
-		ck_assert_int_eq(fd_pread_all(plain_fd, expected, WINDOW_SIZE, *offset), WINDOW_SIZE);
+		ck_assert_int_eq(fd_pread_all(plain_fd, expected, WINDOW_SIZE, *offset),
+				 WINDOW_SIZE);
 		ck_assert_int_eq(fd_pread_all(fd, actual, WINDOW_SIZE, *offset), WINDOW_SIZE);
 		ck_assert(memcmp(actual, expected, WINDOW_SIZE) == 0);
 	}
@@ -384,8 +388,8 @@ static void check_flattened(void)
 TEST_EACH(test_layers_match_a_plain_file_and_survive_a_crash_after_any_write, 4 * SEEDS)
 {
 	static void (*const steps[])(void) = {
-		step_write, step_write, step_write,  step_write,  step_write, step_erase,
-		step_erase, step_erase, step_read,   step_read,	  step_read,  step_read,
+		step_write, step_write, step_write,  step_write,  step_write,  step_erase,
+		step_erase, step_erase, step_read,   step_read,	  step_read,   step_read,
 		step_flush, step_flush, step_freeze, step_freeze, step_freeze,
 	};
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "vmm/arch.h"
 #include "vmm/machine.h"
+#include "vmm/snapshot/drives.h"
 #include "vmm/snapshot/page_server.h"
 #include "vmm/snapshot/records.h"
 
@@ -25,7 +26,28 @@ static int check_overrides_were_used(const struct vm_spec *spec,
 		if (!spec_find_device(spec, DEVICE_NET, source->net_overrides[i].id))
 			return error_set(err, "network_overrides: the snapshot has no interface %s",
 					 source->net_overrides[i].id);
+	for (unsigned int i = 0; i < source->drive_override_count; i++)
+		if (!spec_find_device(spec, DEVICE_BLK, source->drive_overrides[i].id))
+			return error_set(err, "drive_overrides: the snapshot has no drive %s",
+					 source->drive_overrides[i].id);
 	return 0;
+}
+
+/* Returns 0 when there is no further device. */
+static int add_device(struct vm_spec *spec, struct state_reader *in,
+		      const struct snapshot_source *source, struct error *err)
+{
+	struct device_config device = { 0 };
+	int found = records_load_device(in, &device, err);
+	bool is_drive = device.kind == DEVICE_BLK;
+
+	apply_overrides(&device, source);
+	if (found > 0 && ((is_drive && drives_override(&device.blk, source, err) < 0) ||
+			  spec_put_device(spec, &device, err) < 0))
+		found = -1;
+	if (is_drive)
+		buf_free(&device.blk.layers);
+	return found;
 }
 
 /* By the same steps as the API's requests, and so with the same checks. */
@@ -33,17 +55,14 @@ static int configure(struct vm_spec *spec, struct state_reader *in,
 		     const struct snapshot_source *source, struct error *err)
 {
 	struct machine_config machine = { .track_dirty_pages = source->track_dirty_pages };
-	struct device_config device;
 	int found;
 
 	if (records_load_machine(in, &machine, &spec->boot, err) < 0 ||
 	    spec_set_machine(spec, &machine, err) < 0)
 		return -1;
-	while ((found = records_load_device(in, &device, err)) > 0) {
-		apply_overrides(&device, source);
-		if (spec_put_device(spec, &device, err) < 0)
-			return -1;
-	}
+	do
+		found = add_device(spec, in, source, err);
+	while (found > 0);
 	return found < 0 ? -1 : check_overrides_were_used(spec, source, err);
 }
 

@@ -42,6 +42,10 @@ static const struct state_field drive_fields[] = {
 	STATE_STRING(5, struct device_config, blk.partuuid),
 	STATE_ENUM(6, struct device_config, blk.cache, BLK_CACHE_WRITEBACK),
 	STATE_ENUM(7, struct device_config, blk.engine, BLK_ENGINE_ASYNC),
+	STATE_TEXT_LIST(8, struct device_config, blk.layers),
+	STATE_UINT(9, struct device_config, blk.pin.id.file),
+	STATE_UINT(10, struct device_config, blk.pin.id.revision),
+	STATE_BOOL(11, struct device_config, blk.pin.is_frozen),
 	STATE_END,
 };
 

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "vmm/machine.h"
+#include "vmm/snapshot/drives.h"
 #include "vmm/snapshot/files.h"
 #include "vmm/snapshot/records.h"
 #include "vmm/snapshot/writer.h"
@@ -11,6 +12,7 @@ struct save {
 	uint64_t pause_us;
 	struct writer writer;
 	struct snapshot_contents contents;
+	struct drive_freezes freezes;
 	struct snapshot_target target;
 	struct snapshot_files files;
 };
@@ -52,8 +54,9 @@ static int capture(struct save *save, struct error *err)
 {
 	struct vm *vm = save->vm;
 
-	if (records_save(vm, &save->contents.state, err) < 0)
+	if (drives_pin(vm, err) < 0 || records_save(vm, &save->contents.state, err) < 0)
 		return -1;
+	drives_list_new_layers(&save->freezes, vm);
 	vm->stamp_is_spent = true;
 	save->contents.ram = &vm->ram;
 	save->contents.stamp_offset = stamps_newest_offset(&vm->stamps, &vm->ram.mem);
@@ -64,6 +67,8 @@ static int write_files(struct writer *writer, struct error *err)
 {
 	struct save *save = container_of(writer, struct save, writer);
 
+	if (drives_sync(&save->freezes, save->vm, err) < 0)
+		return -1;
 	return snapshot_files_write(&save->files, &save->target, &save->contents, err);
 }
 
@@ -72,13 +77,20 @@ static void finish(struct writer *writer, const struct error *failure)
 	struct save *save = container_of(writer, struct save, writer);
 	struct error err;
 
-	if (!failure && snapshot_files_commit(&save->files, &err) < 0)
-		failure = &err;
 	if (failure)
-		return_dirty_pages(save);
+		err = *failure;
+	if (failure || drives_seal(&save->freezes, save->vm, &err) < 0 ||
+	    snapshot_files_commit(&save->files, &err) < 0)
+		failure = &err;
+	/* This comes first, as going back to the old layers may need the space that it frees. */
 	snapshot_files_close(&save->files);
+	if (failure) {
+		return_dirty_pages(save);
+		drives_cancel(&save->freezes, save->vm, &err);
+	}
 	machine_set_saving(save->vm, false);
-	save->done(save->arg, &(struct snapshot_result){ &save->target, failure, save->pause_us });
+	save->done(save->arg, &(struct snapshot_result){ &save->target, failure, save->pause_us,
+							 save->vm->spec });
 
 	buf_free(&save->contents.state);
 	free(save->contents.dirty);
@@ -151,6 +163,7 @@ void snapshot_save(struct vm *vm, const struct snapshot_target *target, snapshot
 	save->arg = arg;
 	machine_set_saving(vm, true);
 	if (snapshot_files_open(&save->files, target, vm->ram.mem.size, &err) < 0 ||
+	    drives_prepare(&save->freezes, vm, &save->target, &err) < 0 ||
 	    save_in_pause(save, &err) < 0)
 		finish(&save->writer, &err);
 	else if (!target->live)
