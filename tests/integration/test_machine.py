@@ -1,0 +1,110 @@
+"""The machine that the monitor builds: its CPUs, its clock and its threads."""
+
+import hashlib
+import itertools
+import re
+import resource
+from pathlib import Path
+
+import pytest
+
+from harness.bare import SCRATCH, boot_source
+from harness.linux import Guest
+
+
+def topology(guest, *names):
+    """For each name, what each CPU has in that file of sysfs."""
+    script = "; ".join(f"echo $(cat /sys/devices/system/cpu/cpu*/{name})" for name in names)
+    return [line.split() for line in guest.check(script).splitlines()]
+
+
+@pytest.fixture(scope="module")
+def guest():
+    with Guest(vcpus=6, machine={"smt": True}) as guest:
+        yield guest
+
+
+@pytest.mark.linux
+def test_smt_pairs_the_vcpus_of_one_package_into_cores(guest):
+    threads, packages = topology(guest, "topology/thread_siblings_list",
+                                 "topology/package_cpus_list")
+    assert threads == ["0-1", "0-1", "2-3", "2-3", "4-5", "4-5"]
+    assert packages == ["0-5"] * 6
+    assert not re.search("Firmware Bug|unchecked MSR|WARNING", guest.check("dmesg"))
+
+
+@pytest.mark.linux
+def test_guest_has_kvmclock_and_no_nested_virtualisation(guest):
+    clocks = guest.check("cat /sys/devices/system/clocksource/*/available_clocksource")
+    assert "kvm-clock" in clocks.split()
+    flags = set(guest.check("grep -m 1 ^flags /proc/cpuinfo").split())
+    assert "tsc_deadline_timer" in flags and not flags & {"vmx", "svm"}
+
+
+@pytest.mark.linux
+def test_busy_guest_survives_being_paused_again_and_again(guest):
+    with guest.spawn("for i in 1 2 3; do yes | head -c 3000000 | md5sum & done; wait") as busy:
+        for _ in range(20):
+            for state in ("Paused", "Paused", "Resumed", "Resumed"):
+                guest.monitor.patch("/vm", {"state": state})
+        sums = busy.communicate().text.splitlines()
+    assert sums == [hashlib.md5(b"y\n" * 1500000).hexdigest() + "  -"] * 3
+
+
+@pytest.mark.linux
+def test_each_of_32_vcpus_is_a_core_that_runs(boot_linux):
+    guest = boot_linux(vcpus=32)
+    assert sorted(map(int, topology(guest, "topology/thread_siblings_list")[0])) == [*range(32)]
+    assert guest.check("taskset -c 31 cut -d ' ' -f 39 /proc/self/stat") == "31"
+
+
+def threads(monitor):
+    """The name of each thread, and how many filters it has."""
+    found = []
+    for task in Path(f"/proc/{monitor.pid}/task").iterdir():
+        status = dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines())
+        if not status["Name"].startswith("kvm-"):
+            found.append((status["Name"], int(status["Seccomp_filters"])))
+    return sorted(found)
+
+
+def add_devices(monitor):
+    (monitor.directory / "disk").write_bytes(bytes(4096))
+    for name in "ab":
+        monitor.put(f"/drives/{name}", dict(drive_id=name, path_on_host="disk", is_root_device=False))
+    monitor.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
+    monitor.put("/entropy", {})
+
+
+@pytest.mark.kvm
+def test_threads_exist_by_role_and_each_adds_a_filter_of_its_own(spawn_bare):
+    guest, empty = spawn_bare(), spawn_bare()
+    [(main, before)] = threads(guest)
+    guest.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 32})
+    add_devices(guest)
+    names = ["fc_vcpu 0", "fc_vcpu 1", main, "hutch_disk", "hutch_disk", "hutch_io"]
+    assert threads(guest.boot()) == [(name, before + 1) for name in sorted(names)]
+    assert [name for name, _ in threads(empty.boot())] == ["fc_vcpu 0", main]
+
+
+@pytest.mark.kvm
+def test_start_that_fails_at_any_step_leaves_nothing_behind_and_can_be_repeated(bare):
+    def descriptors():
+        return {int(path.name) for path in Path(f"/proc/{bare.pid}/fd").iterdir()}
+
+    add_devices(bare)
+    bare.put("/boot-source", boot_source("shell"))
+    hard_limit = resource.prlimit(bare.pid, resource.RLIMIT_NOFILE)[1]
+    with bare.connect() as connection:
+        connection.request("GET", "/")
+        held = descriptors()
+        for limit in itertools.count(max(held)):
+            resource.prlimit(bare.pid, resource.RLIMIT_NOFILE, (limit, hard_limit))
+            reply = connection.request("PUT", "/actions", {"action_type": "InstanceStart"})
+            if reply.status == 204:
+                break
+            assert "Too many open files" in reply.fault
+            assert descriptors() == held and len(threads(bare)) == 1
+    assert limit > max(held) + 10
+    bare.wait_for_console("shell:\n")
+    assert bare.run("blk-read", 1, 0, SCRATCH, 512) == [0]
