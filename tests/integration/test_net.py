@@ -24,6 +24,8 @@ JUMBO = ("198.51.100.1", "198.51.100.2")
 
 PORTS = itertools.count(5000)
 ETHERNET_FRAME_MAX = 1514
+ETH_P_ALL = 3
+SO_RCVBUFFORCE = 33
 
 
 def ip(arguments):
@@ -50,6 +52,8 @@ def guest():
         with Guest(interfaces=interfaces) as guest:
             peer.install(guest)
             guest.check(f"""set -e
+                # TCP sizes its segments by its speed, and each frame costs the lab milliseconds.
+                echo 32 >/proc/sys/net/ipv4/tcp_min_tso_segs
                 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
                 ip address add {IPV4[1]}/24 dev eth0; ip link set eth0 up
                 ip address add {IPV6[1]}/64 dev eth0
@@ -57,12 +61,18 @@ def guest():
             yield guest
 
 
-def counter(name):
-    return int(Path(f"/sys/class/net/{TAP}/statistics/{name}").read_text())
+def dropped_by_the_tap():
+    return int(Path(f"/sys/class/net/{TAP}/statistics/tx_dropped").read_text())
 
 
-def traffic():
-    return [(counter(f"{way}_bytes"), counter(f"{way}_packets")) for way in ("rx", "tx")]
+def senders_of_large_frames(capture):
+    senders = set()
+    with contextlib.suppress(BlockingIOError):
+        while len(senders) < 2:
+            frame, (_, _, kind, *_) = capture.recvfrom(ETHERNET_FRAME_MAX + 1, socket.MSG_DONTWAIT)
+            if len(frame) > ETHERNET_FRAME_MAX:
+                senders.add("host" if kind == socket.PACKET_OUTGOING else "guest")
+    return senders
 
 
 def exchange_with_listening_guest(guest, address):
@@ -79,10 +89,11 @@ def test_guest_gets_its_mac_and_mtu(guest):
 
 @pytest.mark.parametrize("addresses", [IPV4, IPV6], ids=["ipv4", "ipv6"])
 def test_tcp_crosses_both_ways_in_segments_larger_than_the_mtu(guest, addresses):
-    before = traffic()
-    exchange_with_listening_guest(guest, addresses[1])
-    for (old_bytes, old_frames), (new_bytes, new_frames) in zip(before, traffic()):
-        assert (new_bytes - old_bytes) / (new_frames - old_frames) > ETHERNET_FRAME_MAX
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as capture:
+        capture.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
+        capture.bind((TAP, ETH_P_ALL))
+        exchange_with_listening_guest(guest, addresses[1])
+        assert senders_of_large_frames(capture) == {"host", "guest"}
 
 
 def test_guest_dials_the_host_through_its_second_interface(guest):
@@ -97,9 +108,9 @@ def test_traffic_resumes_after_a_flood_while_the_guests_link_was_down(guest):
     def flood_overflows_the_tap():
         for _ in range(500):
             flood.sendto(bytes(1000), ("192.0.2.255", 9))
-        return counter("tx_dropped") > dropped
+        return dropped_by_the_tap() > dropped
 
-    dropped = counter("tx_dropped")
+    dropped = dropped_by_the_tap()
     guest.check("ip link set eth0 down")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as flood:
         flood.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
