@@ -1,0 +1,68 @@
+"""Drives on plain files, under Linux's own driver. One guest serves every test."""
+
+import pytest
+
+from harness.drives import ENGINES, MIB, Drive, GuestWithDrives, host, md5, noise
+
+pytestmark = [pytest.mark.linux, pytest.mark.parametrize("engine", ENGINES)]
+
+RAW = noise(2 * MIB, "raw")
+READ_ONLY = noise(MIB, "read-only")
+
+
+@pytest.fixture(scope="module")
+def guest(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("drives")
+
+    def holding(contents, **options):
+        def make(drive_id):
+            path = directory / drive_id
+            path.write_bytes(contents)
+            return Drive(path, path, options)
+        return make
+
+    def with_ext4(drive_id):
+        drive = holding(b"", cache_type="Writeback")(drive_id)
+        host("/sbin/mkfs.ext4", "-q", "-b", "4096", drive.path, "32M")
+        return drive
+
+    makers = {
+        "ext4": with_ext4,
+        "raw": holding(RAW),
+        "read_only": holding(READ_ONLY + b"less than a sector", is_read_only=True),
+        "empty": holding(b""),
+    }
+    with GuestWithDrives(makers) as guest:
+        yield guest
+
+
+def test_read_only_drive_can_be_read_and_not_written(guest, engine):
+    drive = guest.drives["read_only", engine]
+    assert guest.attribute(drive, "ro") == "1"
+    assert guest.write(drive, bytes(4096)).status != 0
+    assert guest.checksum(drive) == md5(READ_ONLY)
+
+
+def test_size_is_the_whole_sectors_of_the_file(guest, engine):
+    assert guest.attribute(guest.drives["read_only", engine], "size") == str(MIB // 512)
+    assert guest.attribute(guest.drives["empty", engine], "size") == "0"
+
+
+def test_id_is_made_of_the_files_device_and_inode(guest, engine):
+    drive = guest.drives["raw", engine]
+    info = drive.path.stat()
+    assert guest.attribute(drive, "serial") == f"{info.st_dev}{info.st_rdev}{info.st_ino}"[:20]
+
+
+def test_guest_sees_a_write_cache_only_with_writeback(guest, engine):
+    assert guest.attribute(guest.drives["ext4", engine], "queue/write_cache") == "write back"
+    assert guest.attribute(guest.drives["raw", engine], "queue/write_cache") == "write through"
+
+
+def test_discard_frees_the_hosts_blocks(guest, engine):
+    drive = guest.drives["raw", engine]
+    assert guest.write(drive, RAW).status == 0
+    before = drive.path.stat().st_blocks
+    guest.check(f"blkdiscard -o {MIB} -l {MIB} {drive.device}")
+    assert before - drive.path.stat().st_blocks >= MIB // 512
+    assert md5(drive.path.read_bytes()) == md5(RAW[:MIB] + bytes(MIB))
