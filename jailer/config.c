@@ -1,5 +1,6 @@
 #include "jailer/config.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -113,11 +114,15 @@ static int add_any_bind(struct config_binds *binds, const char *value, bool read
 				 "'%s' is not a path below the jail's root without '.' or '..'",
 				 colon + 1);
 
-	AUTO_FREE char *host = strndup(value, (size_t)(colon - value));
-	struct confine_bind bind = { host ? realpath(host, NULL) : NULL, colon + 1, read_only };
+	char host[PATH_MAX];
+
+	if (!text_format(host, sizeof(host), "%.*s", (int)(colon - value), value))
+		return error_set(err, "the host's path is too long");
+
+	struct confine_bind bind = { realpath(host, NULL), colon + 1, read_only };
 
 	if (!bind.host)
-		return error_errno(err, "cannot find %.*s", (int)(colon - value), value);
+		return error_errno(err, "cannot find %s", host);
 	return config_insert_bind(binds, binds->count, bind, err);
 }
 

@@ -19,7 +19,7 @@ static int attach_mounts(int tree_fd, int target_fd)
 			  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int restrict_mounts(int tree_fd, bool read_only)
+static int restrict_mounts(int tree_fd, bool read_only, bool is_device)
 {
 	struct mount_attr attributes = {
 		.attr_set = MOUNT_ATTR_NOSUID,
@@ -27,9 +27,11 @@ static int restrict_mounts(int tree_fd, bool read_only)
 		.propagation = MS_PRIVATE,
 	};
 
-	/* A device can be written to even on a read-only mount. */
+	/* A read-only mount keeps a device's node from being changed, but not its contents. */
+	if (read_only || is_device)
+		attributes.attr_set |= MOUNT_ATTR_RDONLY;
 	if (read_only)
-		attributes.attr_set |= MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
+		attributes.attr_set |= MOUNT_ATTR_NODEV;
 	return mount_setattr(tree_fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
 			     sizeof(attributes));
 }
@@ -41,9 +43,12 @@ static int add_bind(int root_fd, const struct confine_bind *bind, struct error *
 
 	if (tree_fd < 0 || fstat(tree_fd, &source) < 0)
 		return error_errno(err, "cannot open the source");
-	if (bind->read_only && (S_ISBLK(source.st_mode) || S_ISCHR(source.st_mode)))
+
+	bool is_device = S_ISBLK(source.st_mode) || S_ISCHR(source.st_mode);
+
+	if (bind->read_only && is_device)
 		return error_set(err, "a mount cannot make a device read-only");
-	if (restrict_mounts(tree_fd, bind->read_only) < 0)
+	if (restrict_mounts(tree_fd, bind->read_only, is_device) < 0)
 		return error_errno(err, "cannot restrict the mount");
 
 	AUTO_CLOSE int target_fd = S_ISDIR(source.st_mode) ?

@@ -128,8 +128,7 @@ static int execute(const struct launch *launch, struct error *err)
 		start_cpu.us,  "--parent-cpu-time-us",
 		parent_cpu.us,
 	};
-	AUTO_FREE char **argv =
-		calloc(ARRAY_SIZE(first) + config->argument_count + 1, sizeof(*argv));
+	char **argv = calloc(ARRAY_SIZE(first) + config->argument_count + 1, sizeof(*argv));
 
 	if (!argv)
 		return error_errno(err, "cannot store the monitor's arguments");
@@ -138,6 +137,7 @@ static int execute(const struct launch *launch, struct error *err)
 	memcpy(argv + ARRAY_SIZE(first), config->arguments, config->argument_count * sizeof(*argv));
 
 	execve(path, argv, (char *[]){ NULL });
+	free(argv);
 	if (errno == ENOENT)
 		return error_set(
 			err,

@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -71,12 +72,20 @@ RULES(clocks) = {
 };
 
 RULES(descriptors) = {
-	ALLOW(read, MONITOR),	    ALLOW(write, MONITOR),
-	ALLOW(readv, IO),	    ALLOW(writev, IO),
-	ALLOW(close, CONTROL | IO), ALLOW(fcntl, CONTROL),
-	ALLOW(eventfd2, SETUP),	    ALLOW(epoll_create1, SETUP),
-	ALLOW(epoll_ctl, MONITOR),  ALLOW(epoll_pwait, CONTROL | IO),
-	ALLOW(ppoll, CONTROL | IO), ALLOW(getrandom, CONTROL | IO),
+	/* Streams */
+	ALLOW(read, MONITOR),
+	ALLOW(write, MONITOR),
+	ALLOW(readv, IO),
+	ALLOW(writev, IO),
+	ALLOW(close, CONTROL | IO),
+	ALLOW(fcntl, CONTROL),
+	/* Events */
+	ALLOW(eventfd2, SETUP),
+	ALLOW(epoll_create1, SETUP),
+	ALLOW(epoll_ctl, MONITOR),
+	ALLOW(epoll_pwait, CONTROL | IO),
+	ALLOW(ppoll, CONTROL | IO),
+	ALLOW(getrandom, CONTROL | IO),
 };
 
 /* A fatal signal's handler restores the standard streams, on whichever thread it runs. */
@@ -91,20 +100,27 @@ RULES(console) = {
 };
 
 RULES(files) = {
-	ALLOW(openat, CONTROL),	      ALLOW(unlinkat, CONTROL),
-	ALLOW(fstat, CONTROL),	      ALLOW(newfstatat, CONTROL),
-	ALLOW(lseek, CONTROL),	      ALLOW(pread64, CONTROL | IO),
-	ALLOW(pwrite64, IO),	      ALLOW(preadv, IO),
-	ALLOW(pwritev, CONTROL | IO), ALLOW(fallocate, IO),
-	ALLOW(fsync, CONTROL | IO),   ALLOW(fdatasync, CONTROL | IO),
-	ALLOW(io_uring_setup, SETUP), ALLOW(io_uring_register, SETUP),
+	ALLOW(openat, CONTROL, ARG_LACKS(3, SET_ID_MODES)),
+	ALLOW(unlinkat, CONTROL),
+	ALLOW(fstat, CONTROL),
+	ALLOW(newfstatat, CONTROL),
+	ALLOW(lseek, CONTROL),
+	ALLOW(pread64, CONTROL | IO),
+	ALLOW(pwrite64, IO),
+	ALLOW(preadv, IO),
+	ALLOW(pwritev, CONTROL | IO),
+	ALLOW(fallocate, IO),
+	ALLOW(fsync, CONTROL | IO),
+	ALLOW(fdatasync, CONTROL | IO),
+	ALLOW(io_uring_setup, SETUP),
+	ALLOW(io_uring_register, SETUP),
 	ALLOW(io_uring_enter, IO),
 };
 
 RULES(snapshots) = {
 	ALLOW(flock, CONTROL),
 	ALLOW(io_uring_register, CONTROL, ARG_IS(1, IORING_REGISTER_FILES_UPDATE)),
-	ALLOW(fchmod, CONTROL),
+	ALLOW(fchmod, CONTROL, ARG_LACKS(1, SET_ID_MODES)),
 	ALLOW(ftruncate, CONTROL),
 	ALLOW(pwrite64, CONTROL),
 	ALLOW(readlinkat, CONTROL),
@@ -119,7 +135,8 @@ RULES(snapshots) = {
 RULES(live_snapshots) = {
 	ALLOW(clone, CONTROL, ARG_IS(0, CLONE_FILES | CLONE_PIDFD)),
 	ALLOW(pipe2, CONTROL),
-	ALLOW(prctl, CONTROL, ARG_IS(0, PR_SET_PDEATHSIG)),
+	/* Any other signal would undo the jailer's --die-with-parent. */
+	ALLOW(prctl, CONTROL, ARG_IS(0, PR_SET_PDEATHSIG), ARG_IS(1, SIGKILL)),
 	ALLOW(getppid, CONTROL),
 	ALLOW(wait4, CONTROL),
 };

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "jailer/confine.h"
 
 #define JAIL BIT(CONFINE_JAIL)
@@ -16,6 +18,9 @@
 #define IO BIT(CONFINE_IO)
 #define VCPU BIT(CONFINE_VCPU)
 #define MONITOR (CONTROL | IO | VCPU)
+
+/* What a jailed program makes, the host can execute. */
+#define SET_ID_MODES (S_ISUID | S_ISGID)
 
 /* Holds if (argument & mask) == value. With no mask, there is no condition. */
 struct rule_condition {

@@ -57,7 +57,7 @@ RULES(jail) = {
 	ALLOW(dup2, JAIL),
 	ALLOW(lstat, JAIL),
 	ALLOW(mkdir, JAIL),
-	ALLOW(open, JAIL),
+	ALLOW(open, JAIL, ARG_LACKS(2, SET_ID_MODES)),
 	ALLOW(pipe, JAIL),
 	ALLOW(readlink, JAIL),
 	ALLOW(rename, JAIL),

@@ -120,6 +120,16 @@ def test_read_only_bind_gives_no_way_to_write_to_a_device(jail):
     assert "device read-only" in jail.refusal("--ro-bind", f"{devices}/null:/null", id="other")
 
 
+def test_bound_device_can_be_written_but_its_node_cannot_be_changed(any_jail):
+    node = any_jail.directory / "null"
+    os.mknod(node, stat.S_IFCHR | 0o600, os.makedev(1, 3))
+    os.chown(node, UID, GID)
+    probe = any_jail.start("--bind", f"{node}:/null")
+
+    assert probe.ask("write /null x") == "ok"
+    assert os.statvfs(any_jail.process().proc / "root/null").f_flag & os.ST_RDONLY
+
+
 def test_what_the_host_mounts_in_a_running_jail_appears_and_nothing_goes_back(
         any_jail, outside, stand_in_host, on_stand_in_host):
     stand_in_host.run(f"mount --bind --make-shared {any_jail.base} {any_jail.base}")

@@ -25,13 +25,14 @@ ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 X32_GETPID = 0x40000000 + 39
 
 NEVER = [
-    "add_key", "bpf -1", "capset", "chroot", "fchmod -1", "fchown -1", "finit_module -1",
+    "add_key", "bpf -1", "capset", "chroot", "fchown -1", "finit_module -1",
     "mknodat -1", "mount", "mount_setattr -1", "open_by_handle_at -1",
     "perf_event_open", "pivot_root", "process_vm_readv", "ptrace -1", "setns -1", "setuid -1",
     "symlinkat", "umount2", "unshare",
     f"clone {CLONE_NEWUSER | CLONE_SIGHAND}",
+    "fchmod -1 04755", "openat -1 0 0100 04755", "openat -1 0 0100 02755",
     f"ioctl -1 {termios.TIOCSTI}",
-    f"prctl {PR_SET_PDEATHSIG}",
+    f"prctl {PR_SET_PDEATHSIG} 0",
     f"socket {socket.AF_INET:d} {socket.SOCK_STREAM:d} -1",
     f"socket {socket.AF_NETLINK:d} {socket.SOCK_RAW:d} -1",
     f"socket {socket.AF_UNIX:d} {socket.SOCK_DGRAM:d} -1",
@@ -51,6 +52,7 @@ SOMETIMES = {
     f"call ioctl -1 {KVM_CREATE_VM}": "jail setup",
     f"call ioctl -1 {TUNSETIFF}": "jail setup",
     "call openat -1": "jail setup running",
+    "call fchmod -1 0644": "jail setup running",
     "call tgkill": "jail setup running",
     "call accept4 -1": "jail setup running io",
     "call connect -1": "jail setup io",

@@ -161,6 +161,8 @@ static int make_call(char **words)
 {
 	long numbers[WORDS_MAX] = {};
 
+	if (!words[0])
+		return printf("unknown");
 	for (size_t i = 0; words[i]; i++)
 		numbers[i] = strtol(words[i], NULL, 0);
 	ARRAY_FOR_EACH(call, calls)
