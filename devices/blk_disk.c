@@ -54,8 +54,6 @@ int blk_disk_open_chain(struct blk_disk *disk, const struct blk_config *config, 
 					    .paths = paths,
 					    .pin = config->pin };
 
-	if (disk->chain.map.files)
-		return 0;
 	TEXT_LIST_FOR_EACH(path, &config->layers) {
 		if (chain.count == LAYERS_MAX)
 			return error_set(err, "a disk can have at most %d layers", LAYERS_MAX);

@@ -69,7 +69,7 @@ struct blk_job {
 /* Accepts a regular file or a block device, and never waits for anything else to open. */
 MUST_CHECK int blk_disk_open(struct blk_disk *disk, const struct blk_config *config,
 			     struct error *err);
-/* Gives it a chain, if it has none. That of a raw disk has no layers. */
+/* For a disk that has no chain. That of a raw disk has no layers. */
 MUST_CHECK int blk_disk_open_chain(struct blk_disk *disk, const struct blk_config *config,
 				   struct error *err);
 void blk_disk_close(struct blk_disk *disk);

@@ -3,10 +3,10 @@
 #include "base/formats/layer_freeze.h"
 #include "devices/blk_device.h"
 
-typedef int blk_step_function(struct blk *blk, struct error *err);
+typedef int drive_function(struct blk *blk, struct error *err);
 
 struct call {
-	blk_step_function *function;
+	drive_function *function;
 	struct blk *blk;
 	struct error *err;
 	int result;
@@ -19,7 +19,7 @@ static void make_call(void *arg)
 	call->result = call->function(call->blk, call->err);
 }
 
-static int on_drive_thread(struct blk *blk, blk_step_function *function, struct error *err)
+static int on_drive_thread(struct blk *blk, drive_function *function, struct error *err)
 {
 	struct call call = { function, blk, err };
 
@@ -40,25 +40,36 @@ static int prepare(struct blk *blk, struct error *err)
 	return layer_freeze_prepare(&blk->disk.chain, &blk->next_layer, err);
 }
 
-/* A raw drive's thread looks at its chain too, so that is made aside and handed over. */
-static void adopt_chain(void *disks)
-{
-	struct blk_disk **pair = disks;
+struct handover {
+	struct blk_disk *owner;
+	struct blk_disk spare;
+};
 
-	pair[0]->chain = pair[1]->chain;
+static void take_chain(void *arg)
+{
+	struct handover *handover = arg;
+
+	handover->owner->chain = handover->spare.chain;
+}
+
+/* The drive's thread cannot open a chain, but looks at it for every request. */
+static int give_chain(struct blk *blk, const struct blk_config *config, struct error *err)
+{
+	struct handover handover = { &blk->disk, { .fd = blk->disk.fd } };
+
+	if (blk_disk_open_chain(&handover.spare, config, err) < 0)
+		return -1;
+	loop_call(blk->dev.loop, take_chain, &handover);
+	return 0;
 }
 
 int blk_freeze_prepare(struct virtio_dev *dev, const struct blk_config *config, const char *path,
 		       struct error *err)
 {
 	struct blk *blk = to_blk(dev);
-	struct blk_disk raw = { .fd = blk->disk.fd };
 
-	if (!blk->disk.chain.map.files) {
-		if (blk_disk_open_chain(&raw, config, err) < 0)
-			return -1;
-		loop_call(dev->loop, adopt_chain, (struct blk_disk *[]){ &blk->disk, &raw });
-	}
+	if (!blk->disk.chain.map.files && give_chain(blk, config, err) < 0)
+		return -1;
 	if (layer_freeze_open(&blk->next_layer, path, err) < 0)
 		return -1;
 	if (on_drive_thread(blk, prepare, err) == 0 &&

@@ -26,9 +26,7 @@ static int check_pin(struct layer_pin pin, const struct layer_file *file, const 
 		return error_set(err, "%s was not made from the base %s, or that has been changed",
 				 user, file->path);
 	if (pin.id.file == header->id.file)
-		return error_set(err,
-				 "%s has been written to since %s was made from it, or is an "
-				 "older copy",
+		return error_set(err, "%s has been written to since %s was made, or is an old copy",
 				 file->path, user);
 	return error_set(err, "%s was not made from %s, which belongs to another chain or moment",
 			 user, file->path);
@@ -89,10 +87,7 @@ static int check_pinned(const struct layer_chain *chain, struct layer_pin pin, s
 	if (check_pin(pin, top - 1, "the snapshot", err) < 0)
 		return -1;
 	if (top->header.flags & LAYER_WRITTEN)
-		return error_set(err,
-				 "%s has been written to since the snapshot: name a new top "
-				 "layer",
-				 top->path);
+		return error_set(err, "%s has been written to since the snapshot", top->path);
 	return 0;
 }
 
@@ -127,7 +122,10 @@ static int ready_top(struct layer_chain *chain, struct error *err)
 		return 0;
 	if (top->blocks)
 		return layer_file_recover(top, err);
-	return layer_file_format(top, &top[-1].header, chain->access == LAYER_DURABLE, err);
+	if (layer_file_format(top, &top[-1].header, chain->access == LAYER_DURABLE, err) == 0)
+		return 0;
+	layer_file_discard(top);
+	return -1;
 }
 
 int layer_chain_open(struct layer_chain *chain, const struct layer_chain_config *config,

@@ -262,6 +262,20 @@ TEST_EACH(test_full_host_fails_the_write_and_loses_nothing, 16)
 	rig_close(&rig);
 }
 
+TEST(test_top_layer_that_does_not_fit_is_left_empty)
+{
+	rig_make_base("base", 64 * MIB, BLOCK, BASE_SEED);
+	rig_make_base("top", 0, 0, 0);
+	signal(SIGXFSZ, SIG_IGN);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ BLOCK, RLIM_INFINITY });
+
+	int result = rig_open(&rig, "top");
+
+	assert_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }));
+	assert_refused(result, "cannot write top: File too large");
+	expect_chain("top", 0);
+}
+
 static uint64_t space_used(const char *path)
 {
 	struct stat info;
