@@ -71,11 +71,12 @@ static int pour_extent(struct layer_map *map, uint64_t offset, struct layer_exte
 
 static int pour(struct layer_map *map, sink *take, void *target, struct error *err)
 {
-	AUTO_FREE uint8_t *chunk = malloc(CHUNK_SIZE);
+	AUTO_BUF struct buf memory = { 0 };
+	uint8_t *chunk = buf_reserve(&memory, CHUNK_SIZE);
 	struct layer_extent extent;
 
 	if (!chunk)
-		return error_errno(err, "cannot copy the layers");
+		return error_set(err, "cannot copy the layers: out of memory");
 	for (uint64_t offset = 0; offset < map->size; offset += extent.length)
 		if (layer_map_find(map, offset, map->size - offset, &extent, err) < 0 ||
 		    pour_extent(map, offset, &extent, chunk, take, target, err) < 0)

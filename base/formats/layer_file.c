@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <string.h>
+#include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -11,6 +11,7 @@
 #include "base/crc32.h"
 #include "base/fd.h"
 #include "base/random.h"
+#include "base/text.h"
 
 #if __BYTE_ORDER != __LITTLE_ENDIAN
 #error "headers and tables are read as they lie"
@@ -98,9 +99,10 @@ static int read_header(struct layer_file *file, uint64_t size, struct error *err
 
 static int create(struct layer_file *file)
 {
-	AUTO_FREE char *copy = strdup(file->path);
-	int fd = copy ? open(file->path, O_RDWR | O_CREAT | O_EXCL | OPEN_FLAGS, 0666) : -1;
+	int fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | OPEN_FLAGS, 0666);
+	char copy[PATH_MAX];
 
+	text_copy(copy, sizeof(copy), file->path);
 	if (fd >= 0)
 		file->folder_fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return fd;
@@ -320,7 +322,6 @@ int layer_file_read_table(struct layer_file *file, uint32_t block,
 	return load_table(file, block, entries, err) < 0 ? -1 : 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): three levels */
 static int recover_table(struct layer_file *file, uint32_t block, unsigned int level,
 			 struct error *err)
 {

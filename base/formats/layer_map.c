@@ -45,7 +45,6 @@ static size_t child_count(const struct layer_map *map, unsigned int level)
 	return level ? MIN(div_round_up(map->size, cell_size(level)), LAYER_TABLE_ENTRIES) : 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): three levels */
 static void free_table(const struct layer_map *map, struct layer_table *table)
 {
 	if (!table)
@@ -301,13 +300,15 @@ int64_t layer_map_add(struct layer_map *map, uint64_t offset, struct iov_cursor 
 /* Masks at the highest level that it can, so that discarding a whole disk takes a few entries. */
 int64_t layer_map_mask(struct layer_map *map, uint64_t offset, uint64_t length, struct error *err)
 {
-	unsigned int level = LAYER_ROOT_LEVEL + 1, count = 0;
+	unsigned int count;
 	struct place at;
 
-	while (!count && level--) {
+	for (unsigned int level = LAYER_ROOT_LEVEL;; level--) {
 		if (descend(map, offset, level, &at, err) < 0)
 			return -1;
 		count = is_aligned(offset, cell_size(level)) ? count_free(map, &at, length) : 0;
+		if (count || level == 0)
+			break;
 	}
 	if (set_cells(map, &at, count, 0, err) < 0)
 		return -1;

@@ -234,7 +234,8 @@ def test_layer_of_each_format_version_still_opens(tmp_path):
     expected = b"\xbb" * 4096 + bytes(4096) + b"\xbb" * 512 + b"hutch".ljust(512, b".")
     layers = sorted(FIXTURES.glob("v*.layer"))
     for version, layer in enumerate(layers, 1):
-        assert json.loads(hutch_disk("describe", "--json", layer).stdout)["format_version"] == version
+        description = json.loads(hutch_disk("describe", "--json", layer).stdout)
+        assert description["format_version"] == version
         assert hutch_disk("flatten", "-o", tmp_path / layer.name, base, layer).returncode == 0
         assert (tmp_path / layer.name).read_bytes() == expected.ljust(65536, b"\xbb")
 

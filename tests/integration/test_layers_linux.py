@@ -1,12 +1,10 @@
 """Layers under Linux and ext4."""
 
-import hashlib
 import random
 import subprocess
 
 import pytest
 
-from harness.jail import NEEDS_PRIVILEGE
 from harness.monitor import BUILD
 from harness.snapshot import data_size
 from harness.walkthrough import run_walkthrough
@@ -45,11 +43,10 @@ def test_file_system_is_whole_after_a_live_snapshot_a_trim_and_a_kill(boot_linux
         image = tmp_path / f"{engine}.img"
         host(BUILD / "hutch", "disk", "flatten", "-o", image, base, *layers[engine])
         host("/sbin/e2fsck", "-fn", image)
-        kept = host("/sbin/debugfs", "-R", "cat kept", image)
-        assert hashlib.md5(kept).digest() == hashlib.md5(data).digest()
+        assert host("/sbin/debugfs", "-R", "cat kept", image) == data
         assert data_size(image) < 2 * MIB
 
 
-@pytest.mark.parametrize("page", [pytest.param("docs/layers.md", marks=NEEDS_PRIVILEGE)])
-def test_curl_walkthrough_clones_into_a_jail_of_another_user(page):
-    run_walkthrough(page, "Clone into a second jail")
+@pytest.mark.lab
+def test_curl_walkthrough_clones_into_a_jail_of_another_user():
+    run_walkthrough("docs/layers.md", "Clone into a second jail")

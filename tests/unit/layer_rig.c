@@ -14,10 +14,11 @@
 void rig_make_base(const char *path, uint64_t size, size_t filled, uint64_t seed)
 {
 	AUTO_CLOSE int fd = creat(path, 0600);
-	AUTO_FREE void *data = malloc(filled + 1);
+	void *data = malloc(filled + 1);
 
 	unit_fill(data, filled, seed);
 	ck_assert(fd_write_all(fd, data, filled) == 0 && ftruncate(fd, (off_t)size) == 0);
+	free(data);
 }
 
 void rig_copy_file(const char *from, const char *to)
@@ -51,8 +52,7 @@ static void on_done(struct blk_uring *uring, struct blk_job *job)
 
 int rig_open(struct rig *rig, const char *layers)
 {
-	AUTO_FREE char *copy = strdup(layers);
-	char *rest = copy;
+	char *rest = strdupa(layers);
 
 	if (!rig->config.path[0])
 		text_copy(rig->config.path, sizeof(rig->config.path), "base");
@@ -109,21 +109,22 @@ int rig_run(struct rig *rig, enum blk_op op, uint64_t offset, void *data, uint64
 
 void rig_write(struct rig *rig, uint64_t offset, size_t length, uint64_t seed)
 {
-	AUTO_FREE void *data = malloc(length);
+	void *data = malloc(length);
 
 	unit_fill(data, length, seed);
 	ck_assert_int_eq(rig_run(rig, BLK_OP_WRITE, offset, data, length, 1), 0);
+	free(data);
 }
 
 void rig_expect(struct rig *rig, uint64_t offset, size_t length, uint64_t seed)
 {
-	AUTO_FREE void *expected = calloc(1, length);
-	AUTO_FREE void *actual = malloc(length);
+	uint8_t *expected = calloc(2, length), *actual = expected + length;
 
 	if (seed)
 		unit_fill(expected, length, seed);
 	ck_assert_int_eq(rig_run(rig, BLK_OP_READ, offset, actual, length, 1), 0);
 	ck_assert_msg(!memcmp(actual, expected, length), "wrong bytes at %ju", (uintmax_t)offset);
+	free(expected);
 }
 
 struct layer_pin rig_switch(struct rig *rig, const char *path)

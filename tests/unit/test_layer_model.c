@@ -170,22 +170,21 @@ static long then_crash(long result)
 	return result;
 }
 
-ssize_t pwrite(int fd, const void *data, size_t length, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
-	return then_crash(syscall(SYS_pwrite64, fd, data, length, offset));
+	return then_crash(syscall(SYS_pwrite64, fd, buf, n, offset));
 }
 
-ssize_t pwritev(int fd, const struct iovec *buffers, int count, off_t offset)
+ssize_t pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 {
-	return then_crash(syscall(SYS_pwritev, fd, buffers, count, offset, 0));
+	return then_crash(syscall(SYS_pwritev, fd, iovec, count, offset, 0));
 }
 
 /* With an odd last tag, the host has no holes. */
-int fallocate(int fd, int mode, off_t offset, off_t length)
+int fallocate(int fd, int mode, off_t offset, off_t len)
 {
 	errno = EOPNOTSUPP;
-	return last_tag % 2 ? -1 :
-			      (int)then_crash(syscall(SYS_fallocate, fd, mode, offset, length));
+	return last_tag % 2 ? -1 : (int)then_crash(syscall(SYS_fallocate, fd, mode, offset, len));
 }
 
 int fsync(int fd)
@@ -193,11 +192,11 @@ int fsync(int fd)
 	return 0;
 }
 
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
 	struct stat synced, named;
 
-	ck_assert(fstat(fd, &synced) == 0);
+	ck_assert(fstat(fildes, &synced) == 0);
 	for (unsigned int i = 0; i < depth; i++)
 		if (stat(layers[i].name, &named) == 0 && named.st_ino == synced.st_ino)
 			read_layer(layers[i].name, &layers[i].synced);
