@@ -138,7 +138,8 @@ static int spawn_jailer(char *const argv[], int console_fd, pid_t *pid)
 static int run_jailer(struct monitor *monitor, const struct buf *strings, struct error *err)
 {
 	const char *text = (const char *)strings->data;
-	AUTO_FREE char **argv = calloc(argz_count(text, strings->length) + 1, sizeof(*argv));
+	AUTO_BUF struct buf list = { 0 };
+	char **argv = buf_reserve(&list, (argz_count(text, strings->length) + 1) * sizeof(*argv));
 	int ends[2], status;
 	pid_t pid;
 
