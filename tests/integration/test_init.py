@@ -89,7 +89,7 @@ def test_init_serves_an_orchestrators_own_root_and_shuts_it_down_cleanly(boot_li
                        boot_args="rootfstype=ext4 hostname=own init=/hutch-init -- --port 52")
     guest.check(["/busybox", "sh", "-c", "/busybox hostname >/kept"])
     with guest.spawn(["/busybox", "sh", "-c", "trap 'echo ended >>/kept; exit' TERM; "
-                      "/busybox poweroff; read line"]):
+                      "/busybox reboot; read line"]):
         assert guest.monitor.wait() == 0
     assert "panic" not in guest.monitor.console
     assert "needs_recovery" not in sbin("dumpe2fs", "-h", image)

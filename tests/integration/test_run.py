@@ -16,6 +16,8 @@ from harness.peers import Terminal
 pytestmark = pytest.mark.linux
 
 READY = ["sh", "-c", "echo ready; exec sleep 1000"]
+# It fills memory in one system call. One that grows by steps has the guest thrash for long first.
+HOG = "echo 1 >/proc/sys/vm/overcommit_memory; exec dd if=/dev/zero of=/dev/null bs=1G"
 
 
 def test_headline_command_prints_linux_and_exits_7_without_root(hutch):
@@ -65,7 +67,7 @@ class TestEveryOption:
     (["--", "no-such-program"], 127, "cannot run no-such-program"),
     (["--", "sh", "-c", "echo c >/proc/sysrq-trigger"], 125, "panicked: sysrq triggered crash"),
     (["--", "sh", "-c", "poweroff -f"], 125, "shut down before the command ended"),
-    (["--", "tail", "/dev/zero"], 137, "out of memory and killed the command: raise --memory"),
+    (["--", "sh", "-c", HOG], 137, "out of memory and killed the command: raise --memory"),
     (["--", "sh", "-c", "mount -t ramfs none /mnt; cat /dev/zero >/mnt/hog"], 125,
      "ran out of memory: raise --memory from 48M"),
 ], ids=["timeout", "not-executable", "not-found", "panic", "power-off", "hog", "kernel-starved"])
