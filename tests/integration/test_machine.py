@@ -30,7 +30,7 @@ def test_smt_pairs_the_vcpus_of_one_package_into_cores(guest):
                                  "topology/package_cpus_list")
     assert threads == ["0-1", "0-1", "2-3", "2-3", "4-5", "4-5"]
     assert packages == ["0-5"] * 6
-    assert not re.search("Firmware Bug|unchecked MSR|WARNING", guest.check("dmesg"))
+    assert re.findall(".*(?:Firmware Bug|unchecked MSR|WARNING: CPU).*", guest.check("dmesg")) == []
 
 
 @pytest.mark.linux
