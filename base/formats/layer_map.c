@@ -264,7 +264,7 @@ static int descend(struct layer_map *map, uint64_t offset, unsigned int level, s
 
 	while (table) {
 		*at = (struct place){ table, cell_index(offset, table->level), top_block };
-		if (table->level == level)
+		if (table->level <= level)
 			return 0;
 		table = child_of(map, at, err);
 		if (table && !is_stored_in_top(map, at->table, at->index) &&

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.bare import SCRATCH, pattern
+from harness.bare import SCRATCH, boot_source, pattern
 from harness.monitor import BUILD, VMM, wait_until
 from harness.snapshot import data_size
 
@@ -90,6 +90,22 @@ def test_drive_can_be_put_again_and_a_refusal_keeps_its_lock(spawn_monitor, base
     assert "is not a layer" in monitor.request("PUT", "/drives/d", drive(base, [base, top])).fault
     assert layers_of(monitor) == [top]
     assert f"{top} is in use" in other.request("PUT", "/drives/d", drive(base, [top])).fault
+
+
+def test_config_file_takes_layers_and_a_read_only_drive_shares_them(boot, spawn_bare, snapshots,
+                                                                    base, tmp_path):
+    writer = boot([tmp_path / "a"])
+    write(writer, 100, 2)
+    assert create(writer, snapshots("s"), tmp_path / "b").status == 200
+    config = {"boot-source": boot_source("shell"),
+              "drives": [drive(base, [tmp_path / "a"], is_read_only=True)]}
+    (tmp_path / "config").write_text(json.dumps(config, default=str))
+    reader = spawn_bare("--config-file", tmp_path / "config")
+    reader.wait_for_console("shell:\n")
+    assert reader.run("blk-write", 0, 100, SCRATCH, LENGTH) != [0]
+    assert "is read-only" in create(reader, snapshots("r"), tmp_path / "c").fault
+    clone = snapshots("r").take(reader, live=True).load(spawn_bare())
+    assert holds(reader, 100, 2) and holds(clone, 100, 2)
 
 
 @ENGINES
@@ -202,13 +218,14 @@ def test_bad_freeze_is_refused_and_changes_nothing(boot, snapshots, base, tmp_pa
 
 
 @ENGINES
+@pytest.mark.parametrize("is_raw", [False, True], ids=["layered", "raw"])
 def test_failed_live_save_keeps_the_writes_made_meanwhile_and_can_be_repeated(
-        boot, spawn_bare, snapshots, tmp_path, engine):
+        boot, spawn_bare, snapshots, tmp_path, engine, is_raw):
     a, b, snapshot, socket = tmp_path / "a", tmp_path / "b", snapshots("s"), tmp_path / "api"
     # The writer alone calls getppid, and stops there.
     strace = "strace -f -o /dev/null -e trace=getppid -e inject=getppid:signal=STOP".split()
     guest = spawn_bare(command=[*strace, VMM, "--api-sock", socket], socket_path=socket)
-    boot([a], guest, io_engine=engine, cache_type="Writeback")
+    boot(None if is_raw else [a], guest, io_engine=engine, cache_type="Writeback")
     write(guest, 100, 2)
     write(guest, 200, 2)
 
@@ -220,10 +237,14 @@ def test_failed_live_save_keeps_the_writes_made_meanwhile_and_can_be_repeated(
             write(guest, 300, 4)
         finally:
             os.kill(writer, signal.SIGKILL)
-        assert "killed by signal 9" in saving.result().fault
-    assert layers_of(guest) == [a] and not b.exists()
+        fault = saving.result().fault
+    assert "killed by signal 9" in fault
+    if is_raw:
+        assert f"stays on its new top layer {b}" in fault and layers_of(guest) == [b]
+    else:
+        assert layers_of(guest) == [a] and not b.exists()
 
-    assert create(guest, snapshot, b, live=False).status == 200
+    assert create(guest, snapshot, a if is_raw else b, live=False).status == 200
     for vm in guest, snapshot.load(spawn_bare(), **override(top_layer=tmp_path / "c")):
         assert holds(vm, 100, 2) and holds(vm, 200, 3) and holds(vm, 300, 4)
 

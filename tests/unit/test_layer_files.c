@@ -10,6 +10,8 @@
 #include "base/formats/layer_copy.h"
 #include "base/formats/layer_freeze.h"
 #include "base/text.h"
+#include "devices/blk_device.h"
+#include "tests/unit/driver.h"
 #include "tests/unit/layer_rig.h"
 
 #define BLOCK LAYER_BLOCK_SIZE
@@ -274,6 +276,29 @@ TEST(test_top_layer_that_does_not_fit_is_left_empty)
 	assert_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }));
 	assert_refused(result, "cannot write top: File too large");
 	expect_chain("top", 0);
+}
+
+TEST_EACH(test_unflushed_write_is_kept_only_if_the_machine_ends_in_order, 2)
+{
+	struct blk_config config = { .id = "d", .cache = BLK_CACHE_WRITEBACK, .path = "base" };
+	struct layer_extent in_place;
+	uint8_t block[BLOCK];
+	struct iov_cursor data = iov_cursor(&(struct iovec){ block, BLOCK }, 1);
+
+	rig_make_base("base", 64 * MIB, BLOCK, BASE_SEED);
+	text_list_add(&config.layers, "top");
+	unit_fill(block, BLOCK, 1);
+
+	struct virtio_dev *dev = blk_open(&config, NULL, &err);
+	struct driver *driver = driver_attach(dev);
+
+	assert_ok(
+		layer_chain_write(&to_blk(dev)->disk.chain, BLOCK, BLOCK, &data, &in_place, &err));
+	if (_i)
+		blk_settle(dev);
+	driver_free(driver);
+	buf_free(&config.layers);
+	expect_chain("top", (unsigned int)_i);
 }
 
 static uint64_t space_used(const char *path)

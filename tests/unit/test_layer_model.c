@@ -170,9 +170,9 @@ static long then_crash(long result)
 	return result;
 }
 
-ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t nbytes, off_t offset)
 {
-	return then_crash(syscall(SYS_pwrite64, fd, buf, n, offset));
+	return then_crash(syscall(SYS_pwrite64, fd, buf, nbytes, offset));
 }
 
 ssize_t pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
