@@ -20,6 +20,7 @@ base_dep = declare_dependency(
     'iov.c',
     'log.c',
     'loop.c',
+    'metrics.c',
     'options.c',
     'path.c',
     'random.c',

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/metrics.h"
 #include "devices/virtq.h"
 
 #define VIRTIO_QUEUES_MAX 5
@@ -47,6 +48,17 @@ struct virtio_ops {
 	int (*loaded)(struct virtio_dev *dev, struct error *err);
 };
 
+/*
+ * What the transport counts for every device. A device's table of metrics, which is by offset from
+ * its `struct virtio_dev`, gives these their keys.
+ */
+struct virtio_metrics {
+	metric activate_fails;
+	metric cfg_fails;   /* accesses that its configuration space does not allow */
+	metric event_fails; /* see virtio_fail() */
+	metric queue_events[VIRTIO_QUEUES_MAX];
+};
+
 /* The first member of each device's struct. */
 struct virtio_dev {
 	const struct virtio_ops *ops;
@@ -64,6 +76,7 @@ struct virtio_dev {
 	uint64_t features; /* negotiated */
 	_Atomic uint32_t interrupt_status;
 	atomic_bool needs_reset;
+	struct virtio_metrics metrics;
 };
 
 /* Sets up the common part, and offers the features of the ring. The rest must be zeroed. */
