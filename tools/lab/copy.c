@@ -28,14 +28,15 @@ static int copy_contents(int to, int from)
 	return copied;
 }
 
-static int mount_copy(const char *path, mode_t mode, const struct timespec times[2])
+static int mount_copy(const char *path, const struct stat *status)
 {
+	const struct timespec times[] = { status->st_atim, status->st_mtim };
 	char copy_path[] = LAB_DIR "/copy-XXXXXX";
 	AUTO_CLOSE int original = open(path, O_RDONLY | O_CLOEXEC);
 	AUTO_CLOSE int copy = mkostemp(copy_path, O_CLOEXEC);
 
 	if (original < 0 || copy < 0 || copy_contents(copy, original) < 0 ||
-	    fchmod(copy, mode) < 0 || futimens(copy, times) < 0)
+	    fchmod(copy, status->st_mode) < 0 || futimens(copy, times) < 0)
 		return -1;
 	return mount(copy_path, path, NULL, MS_BIND, NULL);
 }
@@ -46,16 +47,15 @@ static int mount_copy(const char *path, mode_t mode, const struct timespec times
  */
 static int copy_entry(const char *path, const struct stat *status, int type, struct FTW *where)
 {
-	const struct timespec times[] = { status->st_atim, status->st_mtim };
 	AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct statfs file_system;
 
 	if (type == FTW_DNR || type == FTW_NS || fd < 0 || fstatfs(fd, &file_system) < 0)
 		return -1;
 	if (file_system.f_type == OVERLAYFS_SUPER_MAGIC)
-		return utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW);
+		return lchown(path, -1, -1);
 	if (file_system.f_type == FUSE_SUPER_MAGIC && S_ISREG(status->st_mode))
-		return mount_copy(path, status->st_mode, times);
+		return mount_copy(path, status);
 	return 0;
 }
 

@@ -96,6 +96,8 @@ static void plan_files(struct initramfs *initramfs)
 	const struct lab *lab = initramfs->lab;
 	const char *copies = (const char *)lab->copies.data;
 
+	if (geteuid() != 0)
+		plan_add(initramfs, PLAN_ROOTLESS, "");
 	plan_add(initramfs, PLAN_REVEAL, lab->programs_dir);
 	plan_add(initramfs, PLAN_REVEAL, lab->guest_dir);
 	for (unsigned int i = 0; i < lab->share_count; i++)

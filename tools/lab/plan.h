@@ -13,8 +13,9 @@
 
 enum plan_step {
 	PLAN_VERSION = 'v',   /* not a path: HUTCH_VERSION */
-	PLAN_UMASK = 'u',     /* not a path: the command's umask, in octal */
+	PLAN_UMASK = 'k',     /* not a path: the command's umask, in octal */
 	PLAN_MODULE = 'm',    /* load this kernel module, from the initramfs */
+	PLAN_ROOTLESS = 'u',  /* no path: the host's files are served without privilege */
 	PLAN_REVEAL = 'r',    /* show this directory of the host's even if it is under /tmp */
 	PLAN_SHARE = 's',     /* mount the next shared directory here */
 	PLAN_DIRECTORY = 'd', /* make this directory if it is missing */

@@ -75,11 +75,12 @@ static void add_machine(struct command *command, const struct lab *lab)
 	add_option(command, "-object", "memory-backend-memfd,id=ram,share=on,size=%lluM",
 		   (unsigned long long)lab->memory_mib);
 	add_option(command, "-machine", "memory-backend=ram");
+}
 
-	if (lab->network) {
-		add_option(command, "-netdev", "user,id=net");
-		add_option(command, "-device", "virtio-net-pci,netdev=net,romfile=");
-	}
+static void add_network(struct command *command)
+{
+	add_option(command, "-netdev", "user,id=net");
+	add_option(command, "-device", "virtio-net-pci,netdev=net,romfile=");
 }
 
 static int add_kernel(struct command *command, const struct lab *lab, struct error *err)
@@ -109,7 +110,7 @@ static int add_exports(struct command *command, const struct lab *lab, struct er
 	return 0;
 }
 
-/* Returns our end of it. */
+/* Returns our end of it. It must be the first device, since its name in the lab says so. */
 static int add_port(struct command *command, struct error *err)
 {
 	int ends[2];
@@ -132,6 +133,8 @@ int qemu_start(const struct lab *lab, struct error *err)
 
 	if (port < 0 || add_kernel(&command, lab, err) < 0 || add_exports(&command, lab, err) < 0)
 		return -1;
+	if (lab->network)
+		add_network(&command);
 	if (command.out_of_memory)
 		return error_set(err, "out of memory");
 

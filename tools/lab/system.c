@@ -5,6 +5,7 @@
 #include "tools/lab/system.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,6 +22,7 @@ struct system {
 	struct buf plan;
 	int host_root_fd; /* the overlay, with nothing mounted on it */
 	unsigned int export_count;
+	bool rootless;
 };
 
 struct file_system {
@@ -128,6 +130,12 @@ static int step_network(struct system *system, const char *interface, struct err
 	return network_start(interface, err);
 }
 
+static int step_rootless(struct system *system, const char *nothing, struct error *err)
+{
+	system->rootless = true;
+	return 0;
+}
+
 static int step_umask(struct system *system, const char *octal, struct error *err)
 {
 	umask(strtoul(octal, NULL, 8));
@@ -149,6 +157,31 @@ static int follow(struct system *system, enum plan_step kind, step_handler *hand
 	return 0;
 }
 
+static int use_cap_fowner(bool use, struct error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return error_errno(err, "cannot read the capabilities");
+	sets[0].effective = sets[0].permitted & ~(use ? 0 : CAP_TO_MASK(CAP_FOWNER));
+	if (syscall(SYS_capset, &header, sets) < 0)
+		return error_errno(err, "cannot set the capabilities");
+	return 0;
+}
+
+/*
+ * An overlay that was mounted with CAP_FOWNER opens every file with O_NOATIME, which the host
+ * refuses an ordinary user for any file but that user's own.
+ */
+static int mount_overlay(struct system *system, const struct file_system *overlay,
+			 struct error *err)
+{
+	if (use_cap_fowner(!system->rootless, err) < 0 || mount_at("host", overlay, err) < 0)
+		return -1;
+	return use_cap_fowner(true, err);
+}
+
 static int switch_root(struct system *system, struct error *err)
 {
 	static const struct file_system ram = { "tmpfs", "/ram", "size=90%" };
@@ -158,7 +191,7 @@ static int switch_root(struct system *system, struct error *err)
 
 	if (mount_next_export(system, "/host", err) < 0 || mount_at("ram", &ram, err) < 0 ||
 	    make_directories("/ram/upper", err) < 0 || make_directories("/ram/work", err) < 0 ||
-	    mount_at("host", &overlay, err) < 0 || make_directories("/bare", err) < 0)
+	    mount_overlay(system, &overlay, err) < 0 || make_directories("/bare", err) < 0)
 		return -1;
 	if (mount(overlay.path, "/bare", NULL, MS_BIND, NULL) < 0 ||
 	    (system->host_root_fd = open("/bare", O_PATH | O_CLOEXEC)) < 0 ||
@@ -208,6 +241,7 @@ int system_set_up(struct error *err)
 	if (file_read(AT_FDCWD, PLAN_FILE, 16 * MIB, &system.plan) < 0)
 		return error_errno(err, "cannot read " PLAN_FILE);
 	if (follow(&system, PLAN_VERSION, check_version, err) < 0 ||
+	    follow(&system, PLAN_ROOTLESS, step_rootless, err) < 0 ||
 	    follow(&system, PLAN_MODULE, load_module, err) < 0 || switch_root(&system, err) < 0 ||
 	    set_up_own_files(err) < 0 || follow(&system, PLAN_REVEAL, reveal, err) < 0 ||
 	    follow(&system, PLAN_SHARE, mount_next_export, err) < 0 ||
