@@ -28,7 +28,14 @@ int layer_freeze_prepare(struct layer_chain *chain, struct layer_file *next, str
 	if (!files)
 		return error_errno(err, "cannot add layer %s", next->path);
 	map->files = files;
-	if (layer_file_format(next, &files[map->depth].header, chain->access == LAYER_DURABLE, err))
+
+	struct layer_file *old = layer_chain_top(chain);
+
+	/* Until it is written to it has never been synced, and a power cut could leave it empty. */
+	if (map->depth && !(old->header.flags & LAYER_WRITTEN) &&
+	    layer_file_commit(old, old->header, err) < 0)
+		return -1;
+	if (layer_file_format(next, &old->header, chain->access == LAYER_DURABLE, err))
 		return -1;
 	return layer_file_commit(next, next->header, err);
 }

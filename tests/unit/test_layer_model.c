@@ -398,6 +398,9 @@ TEST_EACH(test_layers_match_a_plain_file_and_survive_a_crash_after_any_write, 4 
 	make_base();
 	name_layer();
 	open_layers();
+	/* A layer that has never been written to is a case of its own. */
+	if (_i >= 4)
+		step_freeze();
 	for (int i = 0; i < STEPS; i++) {
 		if (below(16) == 0)
 			(below(2) ? step_merge : step_crash)();
