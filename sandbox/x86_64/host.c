@@ -8,7 +8,7 @@
 #define CPUID_EXTENDED_FEATURES 0x80000001
 #define CPUID_EXTENDED_FEATURES_ECX_SVM BIT(2)
 
-const char host_guest_arguments[] = "console=ttyS0 reboot=k i8042.nokbd i8042.noaux acpi=off";
+const char host_guest_arguments[] = "console=ttyS0 reboot=k i8042.nokbd i8042.noaux";
 
 static bool cpu_has(unsigned int leaf, uint64_t ecx_bit)
 {

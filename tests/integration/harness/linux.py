@@ -17,7 +17,7 @@ import pytest
 from harness import agent
 from harness.monitor import KERNEL, ROOTFS, Monitor, wait_until
 
-BOOT_ARGS = "console=ttyS0 quiet reboot=k panic=-1 rootfstype=squashfs swiotlb=noforce acpi=off"
+BOOT_ARGS = "console=ttyS0 quiet reboot=k panic=-1 rootfstype=squashfs swiotlb=noforce"
 GUEST_CID = 3
 
 
