@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "api/metrics.h"
+#include "api/serial.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -10,6 +12,8 @@
 
 const struct config_section config_sections[] = {
 	{ "logger", &logger_object },
+	{ "metrics", &metrics_object },
+	{ "serial", &serial_object, SECTION_UNREPORTED },
 	{ "machine-config", &machine_object },
 	{ "boot-source", &boot_source_object, SECTION_REQUIRED },
 	{ "drives", &drive_object, SECTION_REQUIRED | SECTION_LIST },
@@ -19,10 +23,8 @@ const struct config_section config_sections[] = {
 	{ "balloon", .unbuilt = "the balloon" },
 	{ "cpu-config", .unbuilt = "a CPU template" },
 	{ "memory-hotplug", .unbuilt = "memory hot-plug" },
-	{ "metrics", .unbuilt = "writing metrics" },
 	{ "mmds-config", .unbuilt = "the metadata service" },
 	{ "pmem", .flags = SECTION_LIST, .unbuilt = "pmem" },
-	{ "serial", .flags = SECTION_UNREPORTED, .unbuilt = "configuring the serial port" },
 	{ 0 },
 };
 

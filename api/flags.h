@@ -21,6 +21,7 @@ struct flags {
 	const char *log_module;
 	bool show_level;
 	bool show_log_origin;
+	const char *metrics_path;
 
 	/* From the jailer. */
 	uint64_t start_time_us;

@@ -1,7 +1,6 @@
 #include "api/logger.h"
 
-#include <fcntl.h>
-
+#include "base/fd.h"
 #include "base/text.h"
 
 const struct choice logger_levels[] = {
@@ -24,9 +23,7 @@ int logger_update(const struct logger_config *config, struct error *err)
 	int old_fd = settings.fd;
 
 	if (*config->path) {
-		/* Opened for reading too, a FIFO needs no reader. */
-		int fd = open(config->path, O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-			      0666);
+		int fd = file_open_sink(config->path);
 
 		if (fd < 0)
 			return error_errno(err, "cannot open the log file %s", config->path);

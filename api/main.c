@@ -8,6 +8,7 @@
 #include "api/exit_code.h"
 #include "api/flags.h"
 #include "api/logger.h"
+#include "api/metrics.h"
 #include "api/server.h"
 #include "api/signals.h"
 #include "base/clock.h"
@@ -99,15 +100,20 @@ static int start_log(const struct flags *flags, struct error *err)
 	return logger_update(&config, err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static void log_start_up_time(const struct flags *flags)
+/* The jailer's time is included. Without it, there is no knowing when the process began. */
+static void record_start_up_time(const struct flags *flags)
 {
 	uint64_t now_us = clock_ns(CLOCK_MONOTONIC) / NS_PER_US;
-	uint64_t cpu_us = clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_US;
+	uint64_t cpu_us =
+		clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_US + flags->parent_cpu_time_us;
 
+	now_us -= MIN(now_us, flags->start_time_us);
+	cpu_us -= MIN(cpu_us, flags->start_time_cpu_us);
+	api_counts.process_startup_time_us = now_us;
+	api_counts.process_startup_time_cpu_us = cpu_us;
 	log_debug("Start-up took %" PRIu64 " us, and %" PRIu64
 		  " us of CPU time, with the jailer's.",
-		  now_us - flags->start_time_us,
-		  cpu_us + flags->parent_cpu_time_us - flags->start_time_cpu_us);
+		  now_us, cpu_us);
 }
 
 static int start(struct monitor *monitor, const struct flags *flags, struct error *err)
@@ -122,13 +128,15 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 	seed_json();
 	if (monitor_init(monitor, err) < 0)
 		return -1;
+	if (flags->metrics_path && metrics_open(monitor, flags->metrics_path, err) < 0)
+		return -1;
 	if (!flags->no_api) {
 		if (server_listen(&server, flags->api_socket, err) < 0)
 			return -1;
 		log_info("API server started.");
 	}
 	if (flags->start_time_us)
-		log_start_up_time(flags);
+		record_start_up_time(flags);
 
 	/* So far, only the command line has been read. */
 	if (monitor->host.seccomp && confine_thread(CONFINE_CONTROL_SETUP, err) < 0)
@@ -149,6 +157,7 @@ static int run(const struct flags *flags, struct error *err)
 	log_info("Running Firecracker v" FIRECRACKER_VERSION " (hutch-vmm " HUTCH_VERSION ")");
 	if (start(&monitor, flags, err) == 0) {
 		loop_run(&monitor.loop);
+		metrics_flush_last();
 		if (!monitor.failure) {
 			log_info("Firecracker exiting successfully. exit_code=0");
 			return EXIT_SUCCESS;

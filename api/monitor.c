@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/console.h"
+#include "api/metrics.h"
 
 static void fail(struct monitor *monitor, const char *message)
 {
@@ -51,16 +52,24 @@ int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase,
 				 "");
 }
 
+static void take_input(const struct monitor *monitor)
+{
+	if (monitor->host.console_in_fd >= 0)
+		console_take_input();
+}
+
 int monitor_boot(struct monitor *monitor, struct error *err)
 {
 	if (monitor_check_phase(monitor, BEFORE_BOOT, err) < 0)
 		return -1;
-	console_take_input();
+	take_input(monitor);
 	monitor->vm = vm_boot(&monitor->spec, &monitor->host, err);
-	if (monitor->vm)
-		return 0;
-	console_return_input();
-	return -1;
+	if (!monitor->vm) {
+		console_return_input();
+		return -1;
+	}
+	metrics_start();
+	return 0;
 }
 
 int monitor_restore(struct monitor *monitor, const struct snapshot_source *source,
@@ -69,7 +78,7 @@ int monitor_restore(struct monitor *monitor, const struct snapshot_source *sourc
 	if (monitor->is_configured)
 		return error_set(err, "Loading a microVM snapshot not allowed after configuring "
 				      "boot-specific resources.");
-	console_take_input();
+	take_input(monitor);
 	monitor->vm = snapshot_load(&monitor->spec, &monitor->host, source, err);
 	if (monitor->vm)
 		return 0;

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "api/limiters.h"
 #include "api/logger.h"
+#include "api/metrics.h"
 
 /* clang-format off */
 static const struct choice huge_page_sizes[] = {
@@ -37,20 +39,6 @@ static const struct field boot_source_schema[] = {
 	{ 0 }
 };
 
-/* A bucket of size 0 sets no limit, whatever its other fields say. */
-static const struct field bucket_schema[] = {
-	{ "size", FIELD_UINT, .flags = FIELD_REQUIRED, .unbuilt = "rate limiting" },
-	{ "refill_time", FIELD_UINT, .flags = FIELD_REQUIRED },
-	{ "one_time_burst", FIELD_UINT },
-	{ 0 }
-};
-
-static const struct field limiter_schema[] = {
-	{ "bandwidth", FIELD_OBJECT, .flags = FIELD_OPEN, .fields = bucket_schema },
-	{ "ops", FIELD_OBJECT, .flags = FIELD_OPEN, .fields = bucket_schema },
-	{ 0 }
-};
-
 static const struct choice cache_types[] = {
 	{ "Unsafe", BLK_CACHE_UNSAFE }, { "Writeback", BLK_CACHE_WRITEBACK }, { 0 }
 };
@@ -74,7 +62,7 @@ static const struct field drive_schema[] = {
 	  .min = 1 },
 	{ "layers", FIELD_TEXT_LIST, STORED(struct device_config, blk.layers), .max = LAYERS_MAX,
 	  .fields = &layer_path },
-	{ "rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
+	{ "rate_limiter", LIMITER_FIELD(struct device_config, blk.limits) },
 	{ "io_engine", FIELD_CHOICE, STORED(struct device_config, blk.engine),
 	  .choices = io_engines },
 	{ "socket", FIELD_STRING, .min = 1, .unbuilt = "a vhost-user drive" },
@@ -88,8 +76,8 @@ static const struct field interface_schema[] = {
 	{ "guest_mac", FIELD_MAC, STORED(struct device_config, net.mac.bytes),
 	  MARKED(struct device_config, net.mac.is_set) },
 	{ "mtu", FIELD_UINT, STORED(struct device_config, net.mtu), FIELD_ZERO_IS_NULL, .min = 68 },
-	{ "rx_rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
-	{ "tx_rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
+	{ "rx_rate_limiter", LIMITER_FIELD(struct device_config, net.rx_limits) },
+	{ "tx_rate_limiter", LIMITER_FIELD(struct device_config, net.tx_limits) },
 	{ 0 }
 };
 
@@ -102,7 +90,7 @@ static const struct field vsock_schema[] = {
 };
 
 static const struct field entropy_schema[] = {
-	{ "rate_limiter", FIELD_OBJECT, .fields = limiter_schema },
+	{ "rate_limiter", LIMITER_FIELD(struct device_config, rng.limits) },
 	{ 0 }
 };
 
@@ -220,6 +208,8 @@ static int apply_action(struct monitor *monitor, void *value, struct error *err)
 		return monitor_boot(monitor, err);
 	if (monitor_check_phase(monitor, AFTER_BOOT, err) < 0)
 		return -1;
+	if (action == ACTION_FLUSH_METRICS)
+		return metrics_flush(err);
 	return error_unbuilt(err, "action_type", actions[action].name);
 }
 
@@ -227,7 +217,10 @@ const struct api_object action_object = { action_schema, sizeof(enum action), ap
 
 static int apply_vm_state(struct monitor *monitor, void *paused, struct error *err)
 {
+	struct stopwatch stopwatch = stopwatch_start();
+
 	vm_set_paused(monitor->vm, *(bool *)paused);
+	stopwatch_record(stopwatch, *(bool *)paused ? &api_counts.pause_vm : &api_counts.resume_vm);
 	return 0;
 }
 
@@ -263,6 +256,7 @@ void *object_read(const struct api_object *object, const struct monitor *monitor
 
 	AUTO_VALUE void *value = held->bytes;
 
+	reader->is_open = object->is_open;
 	if (reader->merges)
 		memcpy(value, object->find(monitor, 0), object->size);
 	if (schema_read(reader, object->schema, json, place, value, err) < 0)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "api/api_metrics.h"
 #include "api/monitor.h"
 #include "api/schema.h"
 
@@ -13,6 +14,7 @@ struct reply {
 	bool deprecated;
 	/* Called once, with NULL after a success. Its client is sent nothing else until then. */
 	void (*send)(struct reply *reply, const struct error *failure);
+	struct stopwatch stopwatch; /* for begin() to use */
 };
 
 struct api_object {
@@ -24,6 +26,7 @@ struct api_object {
 	const void *(*find)(const struct monitor *monitor, unsigned int index);
 	/* In place of apply(), for what may finish later. The value does not outlast the call. */
 	void (*begin)(struct monitor *monitor, void *value, struct reply *reply);
+	bool is_open; /* unknown fields are skipped */
 };
 
 extern const struct api_object action_object;

@@ -17,13 +17,11 @@ servers:
 x-not-supported:
   /balloon: [get, put, patch]
   /cpu-config: [put]
-  /drives: [patch, delete]
+  /drives: [delete]
   /hotplug/memory: [get, put, patch]
-  /metrics: [put]
   /mmds: [get, put, patch]
-  /network-interfaces: [patch, delete]
+  /network-interfaces: [delete]
   /pmem: [put, patch, delete]
-  /serial: [put]
 
 paths:
   /:
@@ -105,6 +103,16 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Drive"}}}
       responses: *applied
+    patch:
+      operationId: patchGuestDriveByID
+      summary: Gives a drive another file or new limits, or both.
+      x-phase: after
+      parameters:
+        - {name: drive_id, in: path, required: true, schema: {$ref: "#/components/schemas/PathId"}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PartialDrive"}}}
+      responses: *applied
 
   /network-interfaces/{iface_id}:
     put:
@@ -116,6 +124,16 @@ paths:
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NetworkInterface"}}}
+      responses: *applied
+    patch:
+      operationId: patchGuestNetworkInterfaceByID
+      summary: Gives an interface new limits.
+      x-phase: after
+      parameters:
+        - {name: iface_id, in: path, required: true, schema: {$ref: "#/components/schemas/PathId"}}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PartialNetworkInterface"}}}
       responses: *applied
 
   /vsock:
@@ -148,10 +166,30 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/Logger"}}}
       responses: *applied
 
+  /metrics:
+    put:
+      operationId: putMetrics
+      summary: Names the file for the metrics. It can be named only once.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Metrics"}}}
+      responses: *applied
+
+  /serial:
+    put:
+      operationId: putSerialDevice
+      summary: Sets where the serial port writes, and how fast. Replaces an earlier request.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SerialDevice"}}}
+      responses: *applied
+
   /actions:
     put:
       operationId: createSyncAction
-      summary: Starts the microVM. After a failure, it can be changed and started again.
+      summary: Starts the microVM, writes its metrics, or presses Ctrl-Alt-Del on its keyboard.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/InstanceActionInfo"}}}
@@ -234,10 +272,13 @@ components:
 
     FullVmConfiguration:
       type: object
-      description: What is not set is null or empty. The logger is never reported.
+      description: What is not set is null or empty. `logger`, `metrics` and `serial` are never reported.
       required: [boot-source, drives]
       properties:
         logger: {nullable: true, allOf: [{$ref: "#/components/schemas/Logger"}]}
+        metrics: {nullable: true, allOf: [{$ref: "#/components/schemas/Metrics"}]}
+        serial:
+          {nullable: true, x-extension: true, allOf: [{$ref: "#/components/schemas/SerialDevice"}]}
         machine-config:
           {nullable: true, allOf: [{$ref: "#/components/schemas/MachineConfiguration"}]}
         boot-source: {$ref: "#/components/schemas/BootSource"}
@@ -249,9 +290,7 @@ components:
         balloon: &missing {type: object, nullable: true, x-not-supported: true}
         cpu-config: *missing
         memory-hotplug: *missing
-        metrics: *missing
         mmds-config: *missing
-        serial: *missing
         pmem: {type: array, nullable: true, items: {type: object, x-not-supported: true}}
 
     MachineConfiguration:
@@ -344,6 +383,19 @@ components:
           description: Async uses io_uring.
         socket: {type: string, nullable: true, minLength: 1, x-not-supported: true}
 
+    PartialDrive:
+      type: object
+      additionalProperties: false
+      description: Has `path_on_host`, `rate_limiter` or both.
+      required: [drive_id]
+      properties:
+        drive_id: {type: string, minLength: 1, maxLength: 127}
+        path_on_host:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          nullable: true
+          description: Is opened anew, and the guest is told its size. Refused if there are layers.
+        rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+
     Layers:
       type: array
       nullable: true
@@ -364,6 +416,15 @@ components:
           pattern: '^[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}$'
           description: No two interfaces may have the same. With none, the guest makes one up.
         mtu: {type: integer, nullable: true, minimum: 68, maximum: 65535}
+        rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+        tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+
+    PartialNetworkInterface:
+      type: object
+      additionalProperties: false
+      required: [iface_id]
+      properties:
+        iface_id: {type: string, minLength: 1, maxLength: 127}
         rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
         tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
 
@@ -391,7 +452,9 @@ components:
       type: object
       nullable: true
       additionalProperties: false
-      description: Only one that sets no limit is accepted.
+      description: |
+        A request needs tokens from both buckets: one for each byte, and one for itself. In a PATCH,
+        a bucket that is given starts again, full, and one that is left out stays as it is.
       properties:
         bandwidth: {$ref: "#/components/schemas/TokenBucket"}
         ops: {$ref: "#/components/schemas/TokenBucket"}
@@ -399,11 +462,38 @@ components:
     TokenBucket:
       type: object
       nullable: true
+      description: With a `size` or a `refill_time` of 0 it sets no limit, and is reported as null.
       required: [size, refill_time]
       properties:
-        size: {type: integer, format: int64, minimum: 0, x-not-supported: true}
-        refill_time: {type: integer, format: int64, minimum: 0}
-        one_time_burst: {type: integer, format: int64, nullable: true, minimum: 0}
+        size: {type: integer, format: int64, minimum: 0}
+        refill_time:
+          {type: integer, format: int64, minimum: 0, description: Milliseconds from empty to full.}
+        one_time_burst:
+          type: integer
+          format: int64
+          nullable: true
+          minimum: 0
+          description: Further tokens, which are spent first and never come back.
+
+    Metrics:
+      type: object
+      required: [metrics_path]
+      properties:
+        metrics_path:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          description: A file, which is created if need be, or a FIFO, which needs no reader.
+
+    SerialDevice:
+      type: object
+      additionalProperties: false
+      properties:
+        serial_out_path:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          nullable: true
+          description: A file or a FIFO in place of standard output. The port then has no input.
+        rate_limiter:
+          allOf: [{$ref: "#/components/schemas/TokenBucket"}]
+          description: Of bytes. Output beyond the limit is dropped.
 
     Logger:
       type: object
@@ -437,7 +527,9 @@ components:
         action_type:
           type: string
           enum: [InstanceStart, FlushMetrics, SendCtrlAltDel]
-          description: Only InstanceStart is supported yet.
+          description: |
+            The first is for before the microVM starts, and can be tried again after a failure. The
+            others are for afterwards, and SendCtrlAltDel is for x86 alone.
 
     Vm:
       type: object

@@ -3,7 +3,10 @@
 #include <ctype.h>
 
 #include "api/config.h"
+#include "api/metrics.h"
+#include "api/serial.h"
 #include "api/snapshots.h"
+#include "api/updates.h"
 #include "base/text.h"
 
 static json_t *report_instance(const struct monitor *monitor)
@@ -37,22 +40,22 @@ const struct route routes[] = {
 	{ "PATCH", "/machine-config", &machine_object, BEFORE_BOOT, .merges = true },
 	{ "PUT", "/boot-source", &boot_source_object, BEFORE_BOOT },
 	{ "PUT", "/drives/{drive_id}", &drive_object, BEFORE_BOOT_OR_BY_PCI },
+	{ "PATCH", "/drives/{drive_id}", &drive_update_object, AFTER_BOOT },
 	{ "PUT", "/network-interfaces/{iface_id}", &interface_object, BEFORE_BOOT_OR_BY_PCI },
+	{ "PATCH", "/network-interfaces/{iface_id}", &interface_update_object, AFTER_BOOT },
 	{ "PUT", "/vsock", &vsock_object, BEFORE_BOOT },
 	{ "PUT", "/entropy", &entropy_object, BEFORE_BOOT },
 	{ "PUT", "/logger", &logger_object, BEFORE_BOOT },
+	{ "PUT", "/metrics", &metrics_object, BEFORE_BOOT },
+	{ "PUT", "/serial", &serial_object, BEFORE_BOOT },
 	{ "PUT", "/actions", &action_object, ANY_TIME },
 	{ "PATCH", "/vm", &vm_state_object, AFTER_BOOT },
 	{ "PUT", "/snapshot/create", &snapshot_create_object, AFTER_BOOT },
 	{ "PUT", "/snapshot/load", &snapshot_load_object, BEFORE_BOOT },
 
-	{ "PATCH", "/drives", .unbuilt = "updating a drive" },
-	{ "PATCH", "/network-interfaces", .unbuilt = "updating an interface" },
 	{ "DELETE", "/drives", .unbuilt = "PCI is not enabled, and hot-plug" },
 	{ "DELETE", "/network-interfaces", .unbuilt = "PCI is not enabled, and hot-plug" },
 	{ "PUT", "/cpu-config", .unbuilt = "a CPU template" },
-	{ "PUT", "/serial", .unbuilt = "configuring the serial port" },
-	{ "PUT", "/metrics", .unbuilt = "writing metrics" },
 	{ "GET", "/balloon", .unbuilt = "the balloon" },
 	{ "PUT", "/balloon", .unbuilt = "the balloon" },
 	{ "PATCH", "/balloon", .unbuilt = "the balloon" },
@@ -161,11 +164,9 @@ static int check_body_presence(const struct http_message *request, struct error 
 	return 0;
 }
 
-static int serve(struct monitor *monitor, const struct http_message *request, struct reply *reply,
-		 struct error *err)
+static int serve(struct monitor *monitor, const struct route *route,
+		 const struct http_message *request, struct reply *reply, struct error *err)
 {
-	const struct route *route = find_route(request);
-
 	if (route && route->unbuilt)
 		return error_unbuilt(err, request->path, route->unbuilt);
 	if (check_body_presence(request, err) < 0)
@@ -183,9 +184,16 @@ static int serve(struct monitor *monitor, const struct http_message *request, st
 
 void routes_serve(struct monitor *monitor, const struct http_message *request, struct reply *reply)
 {
+	const struct route *route = find_route(request);
 	struct error err;
-	int result = serve(monitor, request, reply, &err);
 
+	if (route)
+		api_count_request(route->method, route->path);
+
+	int result = serve(monitor, route, request, reply, &err);
+
+	if (route && result < 0)
+		api_count_failure(route->method, route->path);
 	if (result != 1)
 		reply->send(reply, result < 0 ? &err : NULL);
 }

@@ -359,7 +359,9 @@ static json_t *write_value(const struct field *field, const char *object)
 int schema_read(struct schema_reader *reader, const struct field *schema, json_t *json,
 		const char *place, void *object, struct error *err)
 {
-	struct field whole = { .kind = FIELD_OBJECT, .fields = schema };
+	struct field whole = { .kind = FIELD_OBJECT,
+			       .flags = reader->is_open ? FIELD_OPEN : 0,
+			       .fields = schema };
 
 	return read_value(&(struct input){ reader, &whole, json, place, object }, err);
 }

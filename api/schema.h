@@ -63,6 +63,7 @@ struct field {
 struct schema_reader {
 	/* For PATCH: no field is required, and one that is left out or null keeps its value. */
 	bool merges;
+	bool is_open; /* as FIELD_OPEN, for the outermost object */
 
 	/* What was met. */
 	bool any_given;

@@ -76,6 +76,7 @@ static void send_reply(struct reply *reply, const struct error *failure)
 {
 	struct connection *conn = container_of(reply, struct connection, reply);
 
+	metric_add(&api_counts.deprecated_http_api_calls, reply->deprecated);
 	if (failure)
 		format_fault(&conn->output, 400, failure->message, reply->deprecated,
 			     conn->closing);

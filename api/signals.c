@@ -6,6 +6,7 @@
 
 #include "api/console.h"
 #include "api/exit_code.h"
+#include "api/metrics.h"
 #include "base/log.h"
 
 /* The si_code of a seccomp trap, which the C library's headers lack. */
@@ -19,8 +20,34 @@ static const uint8_t exit_codes[] = {
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGQUIT, SIGABRT };
 
-/* The last two would stop a monitor that has been moved to the background of its terminal. */
-static const int ignored_signals[] = { SIGPIPE, SIGTTIN, SIGTTOU };
+/* These would stop a monitor that has been moved to the background of its terminal. */
+static const int ignored_signals[] = { SIGTTIN, SIGTTOU };
+
+struct signal_counts {
+	metric caught[SIGSYS + 1];
+} signal_counts;
+
+#define FATAL(key, number) METRIC_GAUGE_AS(key, struct signal_counts, caught[number])
+
+const struct metric_field signal_metrics[] = {
+	FATAL("sigbus", SIGBUS),
+	FATAL("sigsegv", SIGSEGV),
+	FATAL("sigxfsz", SIGXFSZ),
+	FATAL("sigxcpu", SIGXCPU),
+	METRIC_COUNTER_AS("sigpipe", struct signal_counts, caught[SIGPIPE]),
+	FATAL("sighup", SIGHUP),
+	FATAL("sigill", SIGILL),
+	METRIC_END,
+};
+
+const struct metric_field signal_seccomp_metrics[] = { FATAL("num_faults", SIGSYS), METRIC_END };
+const struct metric_field signal_panic_metrics[] = { FATAL("panic_count", SIGABRT), METRIC_END };
+
+static void note_broken_pipe(int number, siginfo_t *info, void *context)
+{
+	metric_count(&signal_counts.caught[number]);
+	log_error("Received signal %d, code %d.", number, info->si_code);
+}
 
 static void exit_with_code(int number, siginfo_t *info, void *context)
 {
@@ -30,6 +57,8 @@ static void exit_with_code(int number, siginfo_t *info, void *context)
 	else
 		log_error("Shutting down VM after intercepting signal %d, code %d.", number,
 			  info->si_code);
+	signal_counts.caught[number] = 1;
+	metrics_flush_last();
 	console_close();
 	_exit(exit_codes[number]);
 }
@@ -39,6 +68,10 @@ static void die_by_signal(int number, siginfo_t *info, void *context)
 {
 	sigset_t this_one;
 
+	if (number == SIGABRT) {
+		signal_counts.caught[number] = 1;
+		metrics_flush_last();
+	}
 	console_close();
 	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
 	raise(number);
@@ -51,7 +84,7 @@ static void die_by_signal(int number, siginfo_t *info, void *context)
 
 static void handle(int number, void (*handler)(int number, siginfo_t *info, void *context))
 {
-	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO };
+	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
 
 	sigfillset(&action.sa_mask);
 	sigaction(number, &action, NULL);
@@ -66,6 +99,7 @@ void signals_install(void)
 			handle((int)number, exit_with_code);
 	ARRAY_FOR_EACH(number, stop_signals)
 		handle(*number, die_by_signal);
+	handle(SIGPIPE, note_broken_pipe);
 	ARRAY_FOR_EACH(number, ignored_signals)
 		signal(*number, SIG_IGN);
 	sigemptyset(&none);

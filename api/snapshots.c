@@ -1,5 +1,6 @@
 #include "api/snapshots.h"
 
+#include "api/metrics.h"
 #include "vmm/snapshot.h"
 
 /* Firecracker has two spellings for two of the settings. */
@@ -145,6 +146,10 @@ static void reply_to_create(void *arg, const struct snapshot_result *result)
 {
 	struct reply *reply = arg;
 
+	if (!result->err)
+		stopwatch_record(reply->stopwatch, result->target->type == SNAPSHOT_DIFF ?
+							   &api_counts.diff_create_snapshot :
+							   &api_counts.full_create_snapshot);
 	if (!result->err && (result->target->live || result->target->freeze_count))
 		reply->body = report_files(result);
 	reply->send(reply, result->err);
@@ -152,6 +157,7 @@ static void reply_to_create(void *arg, const struct snapshot_result *result)
 
 static void begin_create(struct monitor *monitor, void *target, struct reply *reply)
 {
+	reply->stopwatch = stopwatch_start();
 	snapshot_save(monitor->vm, target, reply_to_create, reply);
 }
 
@@ -162,6 +168,7 @@ static int apply_load(struct monitor *monitor, void *value, struct error *err)
 {
 	struct load_request *request = value;
 	struct snapshot_source *source = &request->source;
+	struct stopwatch stopwatch = stopwatch_start();
 
 	if (request->has_backend == request->has_file_path)
 		return error_set(err, "give exactly one of mem_backend and mem_file_path");
@@ -172,6 +179,8 @@ static int apply_load(struct monitor *monitor, void *value, struct error *err)
 	if (monitor_restore(monitor, source, err) < 0)
 		return -1;
 	vm_set_paused(monitor->vm, !request->resume);
+	stopwatch_record(stopwatch, &api_counts.load_snapshot);
+	metrics_start();
 	return 0;
 }
 

@@ -8,3 +8,5 @@
 #define NS_PER_S UINT64_C(1000000000)
 
 uint64_t clock_ns(clockid_t clock);
+/* Of CLOCK_MONOTONIC. */
+uint64_t clock_now_ms(void);

@@ -107,6 +107,11 @@ int file_write_text(int dir_fd, const char *path, const char *text)
 	return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
 }
 
+int file_open_sink(const char *path)
+{
+	return open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+}
+
 int event_open(void)
 {
 	return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

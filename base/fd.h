@@ -20,6 +20,12 @@ MUST_CHECK int file_read(int dir_fd, const char *path, size_t limit, struct buf 
 /* Writes to a file that exists already, as those in /proc and /sys do. */
 MUST_CHECK int file_write_text(int dir_fd, const char *path, const char *text);
 
+/*
+ * Opens or creates a file for a stream of output, without truncating it. Writes never block, and a
+ * FIFO needs no reader.
+ */
+MUST_CHECK int file_open_sink(const char *path);
+
 /* A non-blocking eventfd; signalling it; and whether it was signalled, which clears it. */
 MUST_CHECK int event_open(void);
 void event_signal(int fd);

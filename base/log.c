@@ -15,6 +15,8 @@
 
 static const char *const level_names[] = { "OFF", "ERROR", "WARN", "INFO", "DEBUG", "TRACE" };
 
+struct log_counts log_counts;
+
 static struct log_settings settings = { .level = LOG_OFF };
 static _Thread_local const char *thread_name = "main";
 
@@ -36,7 +38,10 @@ static bool site_may_log(struct log_site *site)
 
 	if (atomic_exchange(&site->window, window) != window)
 		site->lines = 0;
-	return site->lines < LOG_BURST && site->lines++ < LOG_BURST;
+	if (site->lines < LOG_BURST && site->lines++ < LOG_BURST)
+		return true;
+	metric_count(&log_counts.rate_limited_log_count);
+	return false;
 }
 
 /* __FILE__ is relative to the build folder; this is the path within the source tree. */
@@ -103,9 +108,7 @@ void log_line(struct log_site *site, enum log_level level, const char *file, int
 	length = strlen(text);
 	text[length++] = '\n';
 
-	/* A log that nobody drains loses lines; there is nowhere to report that. */
-	ssize_t written = write(settings.fd, text, length);
-
-	(void)written;
+	if (write(settings.fd, text, length) != (ssize_t)length)
+		metric_count(&log_counts.missed_log_count);
 	errno = saved_errno;
 }

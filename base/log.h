@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "base/compiler.h"
+#include "base/metrics.h"
 
 #define LOG_BURST 10
 #define LOG_WINDOW_S 5
@@ -28,6 +26,14 @@ struct log_settings {
 	char module[128]; /* only source files that start with this, such as "devices/", log */
 	char instance_id[65];
 };
+
+/* What was lost, of the log and of the metrics. */
+extern struct log_counts {
+	metric missed_log_count;
+	metric rate_limited_log_count;
+	metric missed_metrics_count;
+	metric metrics_fails;
+} log_counts;
 
 /* Nothing is logged before this. Call it while the process has one thread. */
 void log_configure(const struct log_settings *settings);

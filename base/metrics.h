@@ -60,9 +60,12 @@ struct metric_field {
 #define METRIC_COUNTER(type, member) METRIC_COUNTER_AS(#member, type, member)
 #define METRIC_COUNTER_AS(name, type, member) \
 	METRIC_FIELD(name, METRIC_KIND_COUNTER, metric, type, member)
-#define METRIC_GAUGE(type, member) METRIC_FIELD(#member, METRIC_KIND_GAUGE, metric, type, member)
-#define METRIC_SPAN(type, member) \
-	METRIC_FIELD(#member, METRIC_KIND_SPAN, struct metric_span, type, member)
+#define METRIC_GAUGE(type, member) METRIC_GAUGE_AS(#member, type, member)
+#define METRIC_GAUGE_AS(name, type, member) \
+	METRIC_FIELD(name, METRIC_KIND_GAUGE, metric, type, member)
+#define METRIC_SPAN(type, member) METRIC_SPAN_AS(#member, type, member)
+#define METRIC_SPAN_AS(name, type, member) \
+	METRIC_FIELD(name, METRIC_KIND_SPAN, struct metric_span, type, member)
 /* One of Firecracker's keys, for something that cannot happen here. */
 #define METRIC_NEVER(name) { name, METRIC_KIND_COUNTER }
 #define METRIC_NEVER_SPAN(name) { name, METRIC_KIND_SPAN }

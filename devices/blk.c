@@ -83,11 +83,14 @@ static uint8_t parse(struct blk *blk, struct blk_request *req)
 
 	switch (le32toh(header.type)) {
 	case VIRTIO_BLK_T_IN:
+		req->tally = &blk->counts.reads;
 		req->reply_size = (uint32_t)out.left;
 		return parse_transfer(blk, job, BLK_OP_READ, le64toh(header.sector), out, in);
 	case VIRTIO_BLK_T_OUT:
+		req->tally = &blk->counts.writes;
 		return parse_transfer(blk, job, BLK_OP_WRITE, le64toh(header.sector), in, out);
 	case VIRTIO_BLK_T_FLUSH:
+		req->tally = &blk->counts.flushes;
 		job->needs_sync = true;
 		return VIRTIO_BLK_S_OK;
 	case VIRTIO_BLK_T_GET_ID:
@@ -116,11 +119,18 @@ static void complete(struct blk *blk, struct blk_request *req, uint8_t status)
 
 static void complete_job(struct blk *blk, struct blk_job *job)
 {
-	errno = job->error;
-	if (job->error)
+	struct blk_request *req = container_of(job, struct blk_request, job);
+
+	if (job->error) {
+		errno = job->error;
 		log_error("%s: cannot %s: %m", blk->dev.name, blk_job_verb(job));
-	complete(blk, container_of(job, struct blk_request, job),
-		 job->error ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
+		metric_count(&blk->counts.invalid_reqs_count);
+	} else if (req->tally) {
+		metric_count(&req->tally->count);
+		metric_add(&req->tally->bytes, req->bytes);
+		metric_span_end(&req->tally->time, req->begun);
+	}
+	complete(blk, req, job->error ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
 }
 
 static void on_job_done(struct blk_uring *uring, struct blk_job *job)
@@ -128,14 +138,13 @@ static void on_job_done(struct blk_uring *uring, struct blk_job *job)
 	complete_job(container_of(uring, struct blk, uring), job);
 }
 
-static void start(struct blk *blk, struct blk_request *req)
+static void start(struct blk *blk, struct blk_request *req, uint8_t status)
 {
-	req->reply_size = 0;
-	blk_job_clear(&req->job);
-
-	uint8_t status = parse(blk, req);
-
+	SLIST_REMOVE_HEAD(&blk->idle, link);
+	req->begun = metric_span_begin();
 	if (status != VIRTIO_BLK_S_OK) {
+		metric_count(status == VIRTIO_BLK_S_UNSUPP ? &blk->counts.invalid_reqs_count :
+							     &blk->counts.execute_fails);
 		complete(blk, req, status);
 	} else if (blk->is_async) {
 		blk_uring_start(&blk->uring, &req->job);
@@ -145,7 +154,27 @@ static void start(struct blk *blk, struct blk_request *req)
 	}
 }
 
-/* NULL if the guest has no request, or the pool has no room for it. */
+/* Starts the request, or puts it back on the ring until the limiter allows it. */
+static bool admit(struct blk *blk, struct virtq *q, struct blk_request *req)
+{
+	req->reply_size = 0;
+	req->tally = NULL;
+	blk_job_clear(&req->job);
+
+	uint8_t status = parse(blk, req);
+
+	req->bytes = status == VIRTIO_BLK_S_OK ? (uint32_t)req->job.data.left : 0;
+	if (!limiter_allows(&blk->limiter, blk->dev.loop, req->bytes)) {
+		virtq_unpop(q, 1);
+		return false;
+	}
+	limiter_charge(&blk->limiter, req->bytes);
+	metric_add(&blk->counts.remaining_reqs_count, virtq_backlog(q));
+	start(blk, req, status);
+	return true;
+}
+
+/* The first idle one, filled in. NULL if the guest has no request, or the pool has no room. */
 static struct blk_request *next_request(struct blk *blk, struct virtq *q)
 {
 	if (SLIST_EMPTY(&blk->idle) && blk->pool_used < blk->pool_size) {
@@ -155,6 +184,8 @@ static struct blk_request *next_request(struct blk *blk, struct virtq *q)
 
 	struct blk_request *req = SLIST_FIRST(&blk->idle);
 
+	if (!req)
+		metric_count(&blk->counts.io_engine_throttled_events);
 	if (!req || !virtq_pop(q, &req->chain))
 		return NULL;
 	if (req->chain.writable.left == 0) {
@@ -162,7 +193,6 @@ static struct blk_request *next_request(struct blk *blk, struct virtq *q)
 		virtio_fail(&blk->dev, "a request has no room for its status");
 		return NULL;
 	}
-	SLIST_REMOVE_HEAD(&blk->idle, link);
 	return req;
 }
 
@@ -176,8 +206,7 @@ static void take_turn(struct blk *blk)
 
 	if (blk->is_async)
 		blk_uring_reap(&blk->uring);
-	while ((req = next_request(blk, q))) {
-		start(blk, req);
+	while ((req = next_request(blk, q)) && admit(blk, q, req)) {
 		if (clock_ns(CLOCK_MONOTONIC) > end_ns) {
 			timer_start(&blk->next_turn, blk->dev.loop, 0, on_next_turn);
 			break;
@@ -198,9 +227,18 @@ static void on_completions(struct watch *watch, uint32_t events)
 	take_turn(container_of(watch, struct blk, completions));
 }
 
+static void on_tokens(struct rate_limiter *limiter)
+{
+	take_turn(container_of(limiter, struct blk, limiter));
+}
+
 static void blk_notify(struct virtio_dev *dev, struct virtq *q)
 {
+	uint16_t first = q->next_avail;
+
 	take_turn(to_blk(dev));
+	if (q->next_avail == first && !virtq_backlog(q))
+		metric_count(&to_blk(dev)->counts.no_avail_buffer);
 }
 
 static int blk_activate(struct virtio_dev *dev, struct error *err)
@@ -218,6 +256,7 @@ static void blk_drain(struct virtio_dev *dev)
 	struct blk *blk = to_blk(dev);
 
 	timer_stop(&blk->next_turn);
+	limiter_prepare_save(&blk->limiter);
 	if (blk->is_async)
 		blk_uring_drain(&blk->uring);
 	virtq_flush(&dev->queues[0]);
@@ -226,6 +265,7 @@ static void blk_drain(struct virtio_dev *dev)
 static void blk_reset(struct virtio_dev *dev)
 {
 	blk_drain(dev);
+	limiter_stop(&to_blk(dev)->limiter);
 	watch_stop(&to_blk(dev)->completions);
 }
 
@@ -243,6 +283,7 @@ static void blk_destroy(struct virtio_dev *dev)
 static const struct state_field blk_state[] = {
 	STATE_UINT(1, struct blk, config.capacity),
 	STATE_BLOB(2, struct blk, disk.serial),
+	STATE_STRUCT(3, struct blk, limiter, limiter_state),
 	STATE_END,
 };
 
@@ -255,7 +296,7 @@ static int blk_loaded(struct virtio_dev *dev, struct error *err)
 	if (saved_sectors > blk->disk.sectors)
 		return error_set(err, "its file has shrunk from %ju sectors to %ju",
 				 (uintmax_t)saved_sectors, (uintmax_t)blk->disk.sectors);
-	return 0;
+	return limiter_check_loaded(&blk->limiter, err);
 }
 
 static const struct virtio_ops blk_ops = {
@@ -319,6 +360,7 @@ static struct virtio_dev *open_drive(const struct blk_config *config, struct err
 	}
 	*blk = (struct blk){ .is_async = is_async, .pool_size = pool_size };
 	virtio_init(&blk->dev, &blk_ops, 1, "drive %s", config->id);
+	limiter_init(&blk->limiter, &config->limits, on_tokens);
 	if (open_backend(blk, config, err) < 0) {
 		error_prefix(err, "%s", blk->dev.name);
 		free(blk);

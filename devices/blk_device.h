@@ -5,9 +5,30 @@
 
 #include "devices/blk_uring.h"
 
+/* Of the requests of one kind that succeeded. */
+struct blk_tally {
+	metric count;
+	metric bytes;
+	struct metric_span time;
+};
+
+struct blk_counts {
+	struct blk_tally reads, writes, flushes;
+	metric no_avail_buffer;
+	metric execute_fails;	   /* requests that make no sense */
+	metric invalid_reqs_count; /* those that are not supported, or that the host failed */
+	metric io_engine_throttled_events;
+	metric remaining_reqs_count;
+	metric update_count;
+	metric update_fails;
+};
+
 struct blk_request {
 	SLIST_ENTRY(blk_request) link;
-	uint32_t reply_size; /* what it writes before the status, if it succeeds */
+	uint32_t reply_size;	 /* what it writes before the status, if it succeeds */
+	struct blk_tally *tally; /* NULL unless it is a read, a write or a flush */
+	uint32_t bytes;
+	uint64_t begun;
 	struct blk_job job;
 	struct virtq_request chain;
 };
@@ -18,6 +39,8 @@ struct blk {
 	struct blk_disk disk;
 	struct layer_file next_layer; /* has a path while a freeze is only prepared */
 	struct timer next_turn;
+	struct rate_limiter limiter;
+	struct blk_counts counts;
 
 	bool is_async;
 	struct blk_uring uring;

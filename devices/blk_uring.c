@@ -63,7 +63,7 @@ int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd, struc
 	struct io_uring_files_update update = { .offset = file, .fds = (uintptr_t)&fd };
 
 	if (ring_register(uring->ring.ring_fd, IORING_REGISTER_FILES_UPDATE, &update, 1) < 0)
-		return error_errno(err, "cannot give the Async engine a new layer");
+		return error_errno(err, "cannot give the Async engine a new file");
 	return 0;
 }
 

@@ -24,7 +24,7 @@ struct blk_uring {
 
 MUST_CHECK int blk_uring_open(struct blk_uring *uring, struct blk_disk *disk,
 			      blk_uring_handler *done, struct error *err);
-/* For a layer that is added later, or with -1 taken away. Any thread may call it. */
+/* Adds or replaces a file, or with -1 takes it away. Any thread may call it. */
 MUST_CHECK int blk_uring_set_file(struct blk_uring *uring, unsigned int file, int fd,
 				  struct error *err);
 /* No job may be running. */

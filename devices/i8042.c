@@ -7,6 +7,18 @@
 #define STATUS_OUTPUT_FULL 0x01
 #define COMMAND_RESET 0xfe
 
+struct i8042_counts i8042_counts;
+
+const struct metric_field i8042_metrics[] = {
+	METRIC_NEVER("error_count"),
+	METRIC_COUNTER(struct i8042_counts, missed_read_count),
+	METRIC_COUNTER(struct i8042_counts, missed_write_count),
+	METRIC_COUNTER(struct i8042_counts, read_count),
+	METRIC_COUNTER(struct i8042_counts, reset_count),
+	METRIC_COUNTER(struct i8042_counts, write_count),
+	METRIC_END,
+};
+
 static uint64_t i8042_read(struct io_device *io, uint64_t offset, unsigned int size)
 {
 	switch (offset) {

@@ -1,7 +1,7 @@
 /*
  * Section 5.1 of the virtio 1.2 specification. Frames go straight between the guest's buffers and
  * the TAP; only their headers are copied. The device holds no frame, so it has nothing to save
- * beyond its features and queues.
+ * beyond its features, its queues and its limiters.
  */
 #include "devices/net.h"
 
@@ -9,12 +9,11 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
-#include <linux/virtio_net.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "devices/net_device.h"
 #include "devices/tap.h"
-#include "devices/virtq_stock.h"
 
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
 #define VLAN_TAG_SIZE 4
@@ -24,23 +23,6 @@
 
 /* In each direction, before the other devices of the thread get their turn. */
 #define FRAMES_PER_TURN 64
-
-enum direction {
-	RX, /* to the guest */
-	TX,
-	QUEUE_COUNT
-};
-
-struct net {
-	struct virtio_dev dev;
-	struct virtio_net_config config;
-	char tap_name[IFNAMSIZ];
-	int tap_fd;
-	struct watch tap;
-	struct timer next_tx_turn;
-	unsigned int offloads[QUEUE_COUNT]; /* the TUN_F_* that were negotiated */
-	struct virtq_stock rx;
-};
 
 static const struct offload {
 	unsigned int tap_flag;
@@ -87,26 +69,56 @@ static bool vet_header(struct virtio_net_hdr_v1 *header, unsigned int allowed)
 	return false;
 }
 
+static void count_frame(struct net *net, enum direction direction, size_t length)
+{
+	metric_count(&net->counts.packets[direction]);
+	metric_count(&net->counts.transfers[direction]);
+	metric_add(&net->counts.bytes[direction], length);
+}
+
 /* From the guest. As on a wire, a frame that cannot be sent is dropped. */
+
+static bool is_spoofed(const struct net *net, struct iov_cursor frame)
+{
+	struct ethhdr ethernet;
+
+	return net->dev.offered_features & BIT(VIRTIO_NET_F_MAC) &&
+	       iov_read(&frame, &ethernet, sizeof(ethernet)) &&
+	       memcmp(ethernet.h_source, net->config.mac, ETH_ALEN) != 0;
+}
+
+static void write_frame(struct net *net, struct virtio_net_hdr_v1 *header, struct iov_cursor frame)
+{
+	struct iovec vec[1 + VIRTQ_SIZE_MAX];
+	int count = 1 + (int)iov_export(frame, vec + 1, VIRTQ_SIZE_MAX);
+	uint64_t begun = metric_span_begin();
+
+	vec[0] = (struct iovec){ header, sizeof(*header) };
+	if (writev(net->tap_fd, vec, count) >= 0) {
+		metric_span_end(&net->counts.tap_write_agg, begun);
+		count_frame(net, TX, sizeof(*header) + frame.left);
+		return;
+	}
+	metric_count(&net->counts.tap_write_fails);
+	/* EIO says only that the TAP is down. */
+	log_at(errno == EIO ? LOG_DEBUG : LOG_WARN, "%s: TAP %s refuses a frame: %m", net->dev.name,
+	       net->tap_name);
+}
 
 static void send_frame(struct net *net, struct iov_cursor frame)
 {
 	struct virtio_net_hdr_v1 header;
-	struct iovec vec[1 + VIRTQ_SIZE_MAX];
 
 	if (frame.left > ROOM_MAX || !iov_read(&frame, &header, sizeof(header)) ||
 	    frame.left < ETH_HLEN || !vet_header(&header, net->offloads[TX])) {
 		log_warn("%s: a malformed frame from the guest is dropped", net->dev.name);
+		metric_count(&net->counts.tx_malformed_frames);
 		return;
 	}
-	vec[0] = (struct iovec){ &header, sizeof(header) };
-
-	int count = 1 + (int)iov_export(frame, vec + 1, VIRTQ_SIZE_MAX);
-
-	/* EIO says only that the TAP is down. */
-	if (writev(net->tap_fd, vec, count) < 0)
-		log_at(errno == EIO ? LOG_DEBUG : LOG_WARN, "%s: TAP %s refuses a frame: %m",
-		       net->dev.name, net->tap_name);
+	if (is_spoofed(net, frame))
+		metric_count(&net->counts.tx_spoofed_mac_count);
+	limiter_charge(&net->limiters[TX], sizeof(header) + frame.left);
+	write_frame(net, &header, frame);
 }
 
 static void transmit(struct timer *turn)
@@ -117,12 +129,24 @@ static void transmit(struct timer *turn)
 	int budget = FRAMES_PER_TURN;
 
 	for (; budget && virtq_pop(q, &req); budget--) {
+		if (!limiter_allows(&net->limiters[TX], net->dev.loop, req.readable.left)) {
+			virtq_unpop(q, 1);
+			break;
+		}
+		metric_add(&net->counts.tx_remaining_reqs_count, virtq_backlog(q));
 		send_frame(net, req.readable);
 		virtq_push(q, req.head, 0);
 	}
 	virtq_flush(q);
 	if (!budget)
 		timer_start(turn, net->dev.loop, 0, transmit);
+	else if (budget == FRAMES_PER_TURN && !virtq_backlog(q))
+		metric_count(&net->counts.no_buffer[TX]);
+}
+
+static void on_tx_tokens(struct rate_limiter *limiter)
+{
+	transmit(&container_of(limiter, struct net, limiters[TX])->next_tx_turn);
 }
 
 /* To the guest. */
@@ -183,30 +207,53 @@ static void deliver_frame(struct virtq_stock *rx, struct virtio_net_hdr_v1 heade
 	}
 }
 
+/* For want of its size, a frame is let through on a single token, and paid for afterwards. */
+static bool may_receive(struct net *net)
+{
+	if (has_room(net))
+		return limiter_allows(&net->limiters[RX], net->dev.loop, 1);
+	metric_count(&net->counts.no_buffer[RX]);
+	return false;
+}
+
+static void accept_frame(struct net *net, struct virtio_net_hdr_v1 header, size_t length)
+{
+	bool fits = length <= net->rx.bytes;
+
+	if (!fits)
+		log_warn("%s: a frame is dropped: the guest's buffers are too small",
+			 net->dev.name);
+	/* A frame from before a reset may need an offload that is gone. */
+	if (!fits || !vet_header(&header, net->offloads[RX])) {
+		metric_count(&net->counts.rx_fails);
+		return;
+	}
+	limiter_charge(&net->limiters[RX], length);
+	count_frame(net, RX, length);
+	deliver_frame(&net->rx, header, length);
+}
+
 /* False if there is no more to receive for now. */
 static bool receive_frame(struct net *net)
 {
 	struct virtio_net_hdr_v1 header;
 
-	if (!has_room(net)) {
+	if (!may_receive(net)) {
 		watch_set(&net->tap, 0);
 		return false;
 	}
 
 	ssize_t length = read_frame(net, &header);
 
+	if (length < 0 && errno != EAGAIN)
+		metric_count(&net->counts.tap_read_fails);
 	if (length < 0 && errno == EBADFD) {
 		log_error("%s: TAP %s has been deleted", net->dev.name, net->tap_name);
 		watch_stop(&net->tap);
 	}
 	if (length < (ssize_t)sizeof(header))
 		return false;
-
-	if ((size_t)length > net->rx.bytes)
-		log_warn("%s: a frame is dropped: the guest's buffers are too small",
-			 net->dev.name);
-	else if (vet_header(&header, net->offloads[RX])) /* it may be from before a reset */
-		deliver_frame(&net->rx, header, length);
+	accept_frame(net, header, length);
 	return true;
 }
 
@@ -214,9 +261,15 @@ static void on_tap(struct watch *watch, uint32_t events)
 {
 	struct net *net = container_of(watch, struct net, tap);
 
+	metric_count(&net->counts.rx_tap_event_count);
 	for (int budget = FRAMES_PER_TURN; budget && receive_frame(net); budget--)
 		;
 	virtq_flush(net->rx.q);
+}
+
+static void on_rx_tokens(struct rate_limiter *limiter)
+{
+	watch_set(&container_of(limiter, struct net, limiters[RX])->tap, EPOLLIN);
 }
 
 static void net_notify(struct virtio_dev *dev, struct virtq *q)
@@ -245,6 +298,8 @@ static int net_activate(struct virtio_dev *dev, struct error *err)
 static void net_drain(struct virtio_dev *dev)
 {
 	virtq_stock_unpop(&to_net(dev)->rx);
+	ARRAY_FOR_EACH(limiter, to_net(dev)->limiters)
+		limiter_prepare_save(limiter);
 }
 
 static void net_reset(struct virtio_dev *dev)
@@ -253,6 +308,8 @@ static void net_reset(struct virtio_dev *dev)
 
 	watch_stop(&net->tap);
 	timer_stop(&net->next_tx_turn);
+	ARRAY_FOR_EACH(limiter, net->limiters)
+		limiter_stop(limiter);
 	virtq_stock_unpop(&net->rx);
 }
 
@@ -262,6 +319,20 @@ static void net_destroy(struct virtio_dev *dev)
 	free(dev);
 }
 
+static const struct state_field net_state[] = {
+	STATE_STRUCT(1, struct net, limiters[RX], limiter_state),
+	STATE_STRUCT(2, struct net, limiters[TX], limiter_state),
+	STATE_END,
+};
+
+static int net_loaded(struct virtio_dev *dev, struct error *err)
+{
+	ARRAY_FOR_EACH(limiter, to_net(dev)->limiters)
+		if (limiter_check_loaded(limiter, err) < 0)
+			return -1;
+	return 0;
+}
+
 static const struct virtio_ops net_ops = {
 	.type = VIRTIO_ID_NET,
 	.activate = net_activate,
@@ -269,6 +340,8 @@ static const struct virtio_ops net_ops = {
 	.drain = net_drain,
 	.reset = net_reset,
 	.destroy = net_destroy,
+	.state = net_state,
+	.loaded = net_loaded,
 };
 
 static void describe(struct net *net, const struct net_config *config)
@@ -317,7 +390,17 @@ struct virtio_dev *net_open(const struct net_config *config, const struct virtio
 		return NULL;
 	}
 	text_copy(net->tap_name, sizeof(net->tap_name), config->tap_name);
+	limiter_init(&net->limiters[RX], &config->rx_limits, on_rx_tokens);
+	limiter_init(&net->limiters[TX], &config->tx_limits, on_tx_tokens);
 	net->rx.q = &net->dev.queues[RX];
 	net->rx.min_length = HEADER_SIZE;
 	return &take_pointer(&net)->dev;
+}
+
+void net_update_limits(struct virtio_dev *dev, struct net_config *config,
+		       const struct limiter_config *rx_change,
+		       const struct limiter_config *tx_change)
+{
+	limiter_update(&to_net(dev)->limiters[RX], dev->loop, &config->rx_limits, rx_change);
+	limiter_update(&to_net(dev)->limiters[TX], dev->loop, &config->tx_limits, tx_change);
 }

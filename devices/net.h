@@ -3,6 +3,7 @@
 
 #include <net/if.h>
 
+#include "devices/rate_limiter.h"
 #include "devices/virtio.h"
 
 struct net_mac {
@@ -15,6 +16,8 @@ struct net_config {
 	char tap_name[IFNAMSIZ];
 	struct net_mac mac;
 	uint16_t mtu; /* 0 leaves it to the guest */
+	struct limiter_config rx_limits;
+	struct limiter_config tx_limits;
 };
 
 /*
@@ -23,3 +26,9 @@ struct net_config {
  */
 MUST_CHECK struct virtio_dev *net_open(const struct net_config *config,
 				       const struct virtio_dev *replaced, struct error *err);
+/* The control thread calls this, which keeps `config` true. */
+void net_update_limits(struct virtio_dev *dev, struct net_config *config,
+		       const struct limiter_config *rx_change,
+		       const struct limiter_config *tx_change);
+
+extern const struct metric_field net_metrics[];

@@ -3,6 +3,7 @@
 #include <linux/serial_reg.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
 
@@ -23,6 +24,19 @@ const struct state_field serial_state[] = {
 	STATE_BYTES(9, struct serial, looped, looped_length),
 	STATE_BYTES(10, struct serial, input, input_length),
 	STATE_END,
+};
+
+struct serial_counts serial_counts;
+
+const struct metric_field serial_metrics[] = {
+	METRIC_COUNTER(struct serial_counts, error_count),
+	METRIC_NEVER("flush_count"),
+	METRIC_NEVER("missed_read_count"),
+	METRIC_COUNTER(struct serial_counts, missed_write_count),
+	METRIC_COUNTER(struct serial_counts, read_count),
+	METRIC_COUNTER(struct serial_counts, write_count),
+	METRIC_COUNTER(struct serial_counts, rate_limiter_dropped_bytes),
+	METRIC_END,
 };
 
 static bool in_loopback(const struct serial *serial)
@@ -78,6 +92,7 @@ static uint8_t receive(struct serial *serial)
 {
 	if (!has_data(serial))
 		return 0;
+	metric_count(&serial_counts.read_count);
 	if (serial->looped_length)
 		return take_first(serial->looped, --serial->looped_length);
 	if (serial->input_length == 1 && serial->drained_fd >= 0)
@@ -85,15 +100,28 @@ static uint8_t receive(struct serial *serial)
 	return take_first(serial->input, --serial->input_length);
 }
 
+static void send_out(struct serial *serial, uint8_t byte)
+{
+	if (serial->limit.config.is_set && bucket_wait_ms(&serial->limit, 1, clock_now_ms())) {
+		metric_count(&serial_counts.rate_limiter_dropped_bytes);
+		return;
+	}
+	bucket_take(&serial->limit, 1);
+	if (fd_write_all(serial->out_fd, &byte, 1) == 0) {
+		metric_count(&serial_counts.write_count);
+		return;
+	}
+	metric_count(&serial_counts.missed_write_count);
+	log_debug("serial port: output is dropped: %m");
+}
+
 static void transmit(struct serial *serial, uint8_t byte)
 {
 	serial->transmit_interrupt = true;
-	if (!in_loopback(serial)) {
-		if (fd_write_all(serial->out_fd, &byte, 1) < 0)
-			log_debug("serial port: output is dropped: %m");
-	} else if (serial->looped_length < SERIAL_FIFO_SIZE) {
+	if (!in_loopback(serial))
+		send_out(serial, byte);
+	else if (serial->looped_length < SERIAL_FIFO_SIZE)
 		serial->looped[serial->looped_length++] = byte;
-	}
 }
 
 static uint8_t identify_interrupt(struct serial *serial)
@@ -245,8 +273,10 @@ static void read_input(struct serial *serial)
 	if (count > 0) {
 		add_input(serial, bytes, (size_t)count);
 	} else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-		if (count < 0)
+		if (count < 0) {
 			log_warn("serial port: cannot read its input: %m");
+			metric_count(&serial_counts.error_count);
+		}
 		watch_stop(&serial->readable);
 		serial->in_fd = -1;
 	}
@@ -282,6 +312,11 @@ void serial_init(struct serial *serial, int out_fd, int irq_fd)
 		.line_control = UART_LCR_WLEN8,
 		.modem_control = UART_MCR_OUT2,
 	};
+}
+
+void serial_set_limit(struct serial *serial, const struct bucket_config *limit)
+{
+	bucket_init(&serial->limit, limit, clock_now_ms());
 }
 
 int serial_attach_input(struct serial *serial, struct loop *loop, int in_fd, struct error *err)

@@ -30,6 +30,12 @@ void virtio_interrupt(struct virtio_dev *dev, uint32_t cause)
 	event_signal(dev->irq_fd);
 }
 
+void virtio_config_changed(struct virtio_dev *dev)
+{
+	dev->config_generation++;
+	virtio_interrupt(dev, VIRTIO_MMIO_INT_CONFIG);
+}
+
 void virtio_fail(struct virtio_dev *dev, const char *format, ...)
 {
 	char cause[256];
@@ -37,6 +43,7 @@ void virtio_fail(struct virtio_dev *dev, const char *format, ...)
 
 	if (atomic_exchange(&dev->needs_reset, true))
 		return;
+	metric_count(&dev->metrics.event_fails);
 	va_start(args, format);
 	vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);

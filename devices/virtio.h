@@ -75,6 +75,7 @@ struct virtio_dev {
 	int irq_fd;
 	uint64_t features; /* negotiated */
 	_Atomic uint32_t interrupt_status;
+	_Atomic uint32_t config_generation;
 	atomic_bool needs_reset;
 	struct virtio_metrics metrics;
 };
@@ -91,6 +92,9 @@ static inline bool virtio_has(const struct virtio_dev *dev, unsigned int feature
 
 /* `cause` is VIRTIO_MMIO_INT_VRING or VIRTIO_MMIO_INT_CONFIG. */
 void virtio_interrupt(struct virtio_dev *dev, uint32_t cause);
+
+/* Tells the driver that the configuration space has changed. Any thread may. */
+void virtio_config_changed(struct virtio_dev *dev);
 
 /* The driver broke the protocol. Its queues read as empty until it resets the device. */
 PRINTF(2, 3) void virtio_fail(struct virtio_dev *dev, const char *format, ...);

@@ -31,8 +31,10 @@ static void on_kick(struct watch *watch, uint32_t events)
 	struct virtio_mmio *mmio = kick->mmio;
 	struct virtio_dev *dev = mmio->dev;
 
-	if (event_take(kick->fd) && mmio->active)
-		dev->ops->notify(dev, &dev->queues[kick - mmio->kicks]);
+	if (!event_take(kick->fd) || !mmio->active)
+		return;
+	metric_count(&dev->metrics.queue_events[kick - mmio->kicks]);
+	dev->ops->notify(dev, &dev->queues[kick - mmio->kicks]);
 }
 
 /* This and the next two run on the device's thread. */
@@ -45,6 +47,7 @@ static void activate_device(void *arg)
 	if (dev->ops->activate && dev->ops->activate(dev, &err) < 0) {
 		if (dev->ops->reset)
 			dev->ops->reset(dev);
+		metric_count(&dev->metrics.activate_fails);
 		virtio_fail(dev, "%s", err.message);
 		return;
 	}
@@ -242,6 +245,8 @@ static uint32_t read_register(struct virtio_mmio *mmio, uint64_t offset)
 		return dev->interrupt_status;
 	case VIRTIO_MMIO_STATUS:
 		return mmio->status | (dev->needs_reset ? VIRTIO_CONFIG_S_NEEDS_RESET : 0);
+	case VIRTIO_MMIO_CONFIG_GENERATION:
+		return dev->config_generation;
 	case VIRTIO_MMIO_SHM_LEN_LOW:
 	case VIRTIO_MMIO_SHM_LEN_HIGH:
 		return UINT32_MAX; /* there is no such region */
@@ -250,12 +255,14 @@ static uint32_t read_register(struct virtio_mmio *mmio, uint64_t offset)
 	}
 }
 
-static uint64_t read_config(const struct virtio_dev *dev, uint64_t offset, unsigned int size)
+static uint64_t read_config(struct virtio_dev *dev, uint64_t offset, unsigned int size)
 {
 	uint64_t value = 0;
 
 	if (range_fits(offset, size, dev->config_size))
 		memcpy(&value, (const char *)dev->config + offset, size);
+	else
+		metric_count(&dev->metrics.cfg_fails);
 	return le64toh(value);
 }
 
@@ -278,7 +285,9 @@ static void mmio_write(struct io_device *io, uint64_t offset, unsigned int size,
 	struct virtio_mmio *mmio = container_of(io, struct virtio_mmio, io);
 
 	pthread_mutex_lock(&mmio->lock);
-	if (size == sizeof(uint32_t))
+	if (offset >= VIRTIO_MMIO_CONFIG)
+		metric_count(&mmio->dev->metrics.cfg_fails);
+	else if (size == sizeof(uint32_t))
 		write_register(mmio, offset, (uint32_t)value);
 	pthread_mutex_unlock(&mmio->lock);
 }

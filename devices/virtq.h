@@ -51,6 +51,12 @@ struct virtq_request {
  * notify the queue only by a pop that finds it empty.
  */
 MUST_CHECK bool virtq_pop(struct virtq *q, struct virtq_request *req);
+/* How many more were on the ring when it was last looked at. */
+static inline uint16_t virtq_backlog(const struct virtq *q)
+{
+	return q->known_avail - q->next_avail;
+}
+
 /* Puts back the `count` requests that were popped last. None of them has been pushed. */
 void virtq_unpop(struct virtq *q, unsigned int count);
 /* Completes a request, to whose buffers the device has written `written` bytes. */

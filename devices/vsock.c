@@ -160,6 +160,30 @@ static const struct virtio_ops vsock_ops = {
 	.loaded = vsock_loaded,
 };
 
+const struct metric_field vsock_metrics[] = {
+	METRIC_COUNTER(struct vsock, dev.metrics.activate_fails),
+	METRIC_COUNTER(struct vsock, dev.metrics.cfg_fails),
+	METRIC_NEVER("rx_queue_event_fails"),
+	METRIC_COUNTER_AS("tx_queue_event_fails", struct vsock, dev.metrics.event_fails),
+	METRIC_NEVER("ev_queue_event_fails"),
+	METRIC_COUNTER(struct vsock, mux.counts.muxer_event_fails),
+	METRIC_COUNTER(struct vsock, mux.counts.conn_event_fails),
+	METRIC_COUNTER_AS("rx_queue_event_count", struct vsock, dev.metrics.queue_events[QUEUE_RX]),
+	METRIC_COUNTER_AS("tx_queue_event_count", struct vsock, dev.metrics.queue_events[QUEUE_TX]),
+	METRIC_COUNTER(struct vsock, mux.counts.rx_bytes_count),
+	METRIC_COUNTER(struct vsock, mux.counts.tx_bytes_count),
+	METRIC_COUNTER(struct vsock, mux.counts.rx_packets_count),
+	METRIC_COUNTER(struct vsock, mux.counts.tx_packets_count),
+	METRIC_COUNTER(struct vsock, mux.counts.conns_added),
+	METRIC_COUNTER(struct vsock, mux.counts.conns_killed),
+	METRIC_COUNTER(struct vsock, mux.counts.conns_removed),
+	METRIC_NEVER("killq_resync"),
+	METRIC_COUNTER(struct vsock, mux.counts.tx_flush_fails),
+	METRIC_COUNTER(struct vsock, mux.counts.tx_write_fails),
+	METRIC_COUNTER(struct vsock, mux.counts.rx_read_fails),
+	METRIC_END,
+};
+
 struct virtio_dev *vsock_open(const struct vsock_config *config, const struct virtio_dev *replaced,
 			      struct error *err)
 {

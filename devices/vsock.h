@@ -16,3 +16,5 @@ struct vsock_config {
  */
 MUST_CHECK struct virtio_dev *vsock_open(const struct vsock_config *config,
 					 const struct virtio_dev *replaced, struct error *err);
+
+extern const struct metric_field vsock_metrics[];

@@ -54,6 +54,8 @@ static void leave_guest(struct vsock_conn *conn, enum vsock_conn_state state)
 
 void vsock_conn_abort(struct vsock_conn *conn)
 {
+	if (conn->state < VSOCK_RESETTING)
+		metric_count(&conn->counts->conns_killed);
 	leave_guest(conn, vsock_conn_has_guest(conn) ? VSOCK_RESETTING : VSOCK_DRAINING);
 }
 
@@ -135,15 +137,17 @@ void vsock_conn_on_dialled(struct vsock_conn *conn, int fd)
 
 /* From the guest to the host. */
 
-static void count_forwarded(struct vsock_conn *conn, ssize_t sent)
+static void count_forwarded(struct vsock_conn *conn, ssize_t sent, metric *fails)
 {
 	if (sent < 0) {
+		metric_count(fails);
 		vsock_backlog_discard(&conn->backlog);
 		conn->host_shut |= SHUT_RECEIVE;
 		conn->lost_data = true;
 		return;
 	}
 	conn->forwarded += sent;
+	metric_add(&conn->counts->tx_bytes_count, sent);
 
 	/* Linux keeps no more in flight than its own window, whatever it is granted. */
 	uint32_t window = MIN(conn->guest_window, VSOCK_WINDOW);
@@ -158,7 +162,8 @@ static void on_data(struct vsock_conn *conn, struct iov_cursor payload)
 		log_warn("vsock: guest port %u sends more than it may", conn->ports.guest);
 		vsock_conn_abort(conn);
 	} else if (payload.left && !conn->lost_data) {
-		count_forwarded(conn, vsock_backlog_send(&conn->backlog, conn->fd, payload));
+		count_forwarded(conn, vsock_backlog_send(&conn->backlog, conn->fd, payload),
+				&conn->counts->tx_write_fails);
 	}
 }
 
@@ -258,7 +263,8 @@ void vsock_conn_on_socket(struct vsock_conn *conn, uint32_t events)
 	if (events & EPOLLIN)
 		conn->readable = true;
 	if (conn->backlog.length && events & ~EPOLLIN) {
-		count_forwarded(conn, vsock_backlog_flush(&conn->backlog, conn->fd));
+		count_forwarded(conn, vsock_backlog_flush(&conn->backlog, conn->fd),
+				&conn->counts->tx_flush_fails);
 		relay_guest_shutdown(conn);
 	}
 }
@@ -297,11 +303,13 @@ static void send_data(struct vsock_conn *conn, struct virtq_stock *rx,
 	conn->readable = false;
 	if (length > 0) {
 		conn->sent += length;
+		metric_add(&conn->counts->rx_bytes_count, length);
 		conn->forwarded_told = conn->forwarded;
 		conn->asked_for_credit = false;
 	} else if (length == 0) {
 		conn->host_shut |= SHUT_SEND;
 	} else if (errno != EAGAIN) {
+		metric_count(&conn->counts->rx_read_fails);
 		vsock_conn_abort(conn);
 	}
 }

@@ -37,6 +37,7 @@ struct vsock_conn {
 	int fd;
 	struct watch watch;
 	struct vsock_backlog backlog;
+	struct vsock_counts *counts;
 
 	uint16_t owed_op; /* REQUEST, RESPONSE or CREDIT_UPDATE; or 0 */
 	bool readable;

@@ -76,6 +76,8 @@ static struct vsock_slot *take_slot(struct vsock_mux *mux, enum vsock_conn_state
 		return NULL;
 	}
 	*slot = (struct vsock_slot){ .mux = mux, .conn = { .state = state, .fd = fd } };
+	slot->conn.counts = &mux->counts;
+	metric_count(&mux->counts.conns_added);
 	slot->conn.backlog.ring = mux->pool->backlogs[slot - mux->pool->slots];
 	return slot;
 }
@@ -118,6 +120,7 @@ static void free_slot(struct vsock_slot *slot)
 	set_listed(slot, false);
 	set_queued(slot, false);
 	slot->conn.state = VSOCK_UNUSED;
+	metric_count(&slot->mux->counts.conns_removed);
 	LIST_INSERT_HEAD(&slot->mux->free_slots, slot, link);
 }
 
@@ -149,6 +152,7 @@ static void watch_socket(struct vsock_slot *slot)
 	if (watch_start(&conn->watch, slot->mux->loop, conn->fd, vsock_conn_wanted_events(conn),
 			on_socket) < 0) {
 		log_warn("vsock: cannot watch a connection: %m");
+		metric_count(&conn->counts->conn_event_fails);
 		vsock_conn_abort(conn);
 	}
 }
@@ -179,8 +183,11 @@ static bool send_next(struct vsock_mux *mux)
 
 void vsock_mux_deliver(struct vsock_mux *mux)
 {
+	uint16_t first = mux->rx.q->next_used;
+
 	while (send_next(mux))
 		;
+	metric_add(&mux->counts.rx_packets_count, (uint16_t)(mux->rx.q->next_used - first));
 	virtq_flush(mux->rx.q);
 }
 
@@ -216,6 +223,7 @@ static void on_listener(struct watch *watch, uint32_t events)
 	if (fd < 0 && errno != EAGAIN) {
 		/* Out of descriptors, most likely. The client keeps its place in the backlog. */
 		log_warn("vsock: cannot accept a client of %s: %m", mux->path);
+		metric_count(&mux->counts.muxer_event_fails);
 		watch_set(watch, 0);
 		timer_start(&mux->listener_rest, mux->loop, LISTENER_REST_MS, on_listener_rested);
 	}
@@ -288,6 +296,7 @@ void vsock_mux_take_packet(struct vsock_mux *mux, const struct vsock_packet *pac
 	struct vsock_slot *slot = find_slot(mux, packet->ports);
 	bool is_new = !slot && packet->is_stream && packet->op == VIRTIO_VSOCK_OP_REQUEST;
 
+	metric_count(&mux->counts.tx_packets_count);
 	if (is_new)
 		slot = take_slot(mux, VSOCK_DIALLING, -1);
 	if (!slot) {

@@ -24,6 +24,8 @@ struct vsock_mux {
 	struct timer tick;
 	uint32_t ports_given; /* to connections that the host began */
 
+	struct vsock_counts counts;
+
 	struct vsock_pool *pool;
 	unsigned int slots_touched;
 	LIST_HEAD(vsock_slot_list, vsock_slot) free_slots, buckets[VSOCK_BUCKETS];

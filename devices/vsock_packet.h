@@ -4,9 +4,25 @@
 #include <linux/virtio_vsock.h>
 #include <sys/types.h>
 
+#include "base/metrics.h"
 #include "devices/virtq_stock.h"
 
 #define VSOCK_PAYLOAD_MAX (64 * KIB)
+
+struct vsock_counts {
+	metric rx_bytes_count;
+	metric tx_bytes_count;
+	metric rx_packets_count;
+	metric tx_packets_count;
+	metric conns_added;
+	metric conns_killed; /* given up by the device, and not closed by either end */
+	metric conns_removed;
+	metric muxer_event_fails; /* the listener could not accept */
+	metric conn_event_fails;  /* a socket could not be watched */
+	metric tx_flush_fails;
+	metric tx_write_fails;
+	metric rx_read_fails;
+};
 
 /* What tells one connection from another. */
 struct vsock_ports {

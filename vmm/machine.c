@@ -31,6 +31,7 @@ void machine_fault(struct vm *vm, const char *format, ...)
 
 	if (!claim_end(vm, VM_END_FAULT))
 		return;
+	metric_count(&vcpu_counts.failures);
 	va_start(args, format);
 	vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);
@@ -123,6 +124,7 @@ int machine_build(struct vm *vm, struct error *err)
 	if (vm->serial_irq_fd < 0)
 		return -1;
 	serial_init(&vm->serial, vm->host->console_out_fd, vm->serial_irq_fd);
+	serial_set_limit(&vm->serial, &vm->host->console_limit);
 	return slots_create(vm, err);
 }
 

@@ -25,6 +25,7 @@ vmm_sources = files(
   'snapshot/writer.c',
   'spec.c',
   'thread.c',
+  'update.c',
   'vcpu.c',
   'vm.c',
   'worker.c',

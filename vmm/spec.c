@@ -76,7 +76,7 @@ int spec_set_boot(struct vm_spec *spec, const struct boot_config *config, struct
 	return 0;
 }
 
-static const char *device_id(const struct device_config *config)
+const char *spec_device_id(const struct device_config *config)
 {
 	switch (config->kind) {
 	case DEVICE_BLK:
@@ -90,7 +90,7 @@ static const char *device_id(const struct device_config *config)
 
 static bool is_device(const struct device_config *config, enum device_kind kind, const char *id)
 {
-	return config->kind == kind && text_equal(device_id(config), id);
+	return config->kind == kind && text_equal(spec_device_id(config), id);
 }
 
 struct spec_device *spec_find_device(const struct vm_spec *spec, enum device_kind kind,
@@ -115,7 +115,7 @@ static struct virtio_dev *open_device(const struct device_config *config,
 	case DEVICE_RNG:
 		break;
 	}
-	return rng_open(err);
+	return rng_open(&config->rng, err);
 }
 
 static bool is_root_drive(const struct device_config *config)
@@ -154,7 +154,7 @@ static int find_slot(const struct vm_spec *spec, const struct device_config *con
 	for (unsigned int i = 0; i < spec->device_count; i++) {
 		const struct device_config *other = &spec->devices[i]->config;
 
-		if (is_device(other, config->kind, device_id(config)))
+		if (is_device(other, config->kind, spec_device_id(config)))
 			slot = i;
 		else if (check_pair(config, other, err) < 0)
 			return -1;
@@ -191,6 +191,18 @@ static void retire(struct spec_device *old, const struct device_config *new)
 	free_device(old);
 }
 
+static void tidy_limits(struct device_config *config)
+{
+	if (config->kind == DEVICE_BLK)
+		limiter_config_tidy(&config->blk.limits);
+	if (config->kind == DEVICE_RNG)
+		limiter_config_tidy(&config->rng.limits);
+	if (config->kind == DEVICE_NET) {
+		limiter_config_tidy(&config->net.rx_limits);
+		limiter_config_tidy(&config->net.tx_limits);
+	}
+}
+
 /* One that is not open yet, with its own copy of the configuration. */
 static struct spec_device *new_device(const struct device_config *config, struct error *err)
 {
@@ -207,6 +219,7 @@ static struct spec_device *new_device(const struct device_config *config, struct
 		return NULL;
 	}
 	*device = (struct spec_device){ .config = *config };
+	tidy_limits(&device->config);
 	if (config->kind == DEVICE_BLK)
 		device->config.blk.layers = layers;
 	return device;

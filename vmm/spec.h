@@ -43,6 +43,7 @@ struct device_config {
 		struct blk_config blk;
 		struct net_config net;
 		struct vsock_config vsock;
+		struct rng_config rng;
 	};
 };
 
@@ -75,6 +76,8 @@ MUST_CHECK int spec_put_device(struct vm_spec *spec, const struct device_config 
 
 /* NULL if there is none. */
 const struct blk_config *spec_root_drive(const struct vm_spec *spec);
-/* The id of a kind that has none is "". NULL if there is no such device. */
+/* The id of a kind that has none is "". */
+const char *spec_device_id(const struct device_config *config);
+/* NULL if there is no such device. */
 struct spec_device *spec_find_device(const struct vm_spec *spec, enum device_kind kind,
 				     const char *id);

@@ -51,7 +51,7 @@ static int create(struct launch *launch)
 {
 	/* These concern the thread itself, and blocking a fault would only skip its handler. */
 	static const int own_signals[] = {
-		THREAD_KICK_SIGNAL, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGXFSZ
+		THREAD_KICK_SIGNAL, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGXFSZ
 	};
 	pthread_attr_t attributes;
 	sigset_t blocked;

@@ -6,15 +6,49 @@
 #include "vmm/arch.h"
 #include "vmm/machine.h"
 
+#define EXITS(kind)                                                       \
+	METRIC_COUNTER_AS("exit_" #kind, struct vcpu_counts, kind.count), \
+		METRIC_SPAN_AS("exit_" #kind "_agg", struct vcpu_counts, kind.time)
+
+struct vcpu_counts vcpu_counts;
+
+const struct metric_field vcpu_metrics[] = {
+	EXITS(io_in),
+	EXITS(io_out),
+	EXITS(mmio_read),
+	EXITS(mmio_write),
+	METRIC_COUNTER(struct vcpu_counts, failures),
+	METRIC_COUNTER(struct vcpu_counts, kvmclock_ctrl_fails),
+	METRIC_END,
+};
+
+static void count_exit(struct vcpu_exits *exits, uint64_t begun)
+{
+	metric_count(&exits->count);
+	metric_span_end(&exits->time, begun);
+}
+
+static void serve_mmio(struct vcpu *vcpu)
+{
+	struct kvm_run *run = vcpu->run;
+	uint64_t begun = metric_span_begin();
+
+	bus_access(&vcpu->vm->mmio, run->mmio.phys_addr, run->mmio.data, run->mmio.len,
+		   run->mmio.is_write);
+	count_exit(run->mmio.is_write ? &vcpu_counts.mmio_write : &vcpu_counts.mmio_read, begun);
+}
+
 /* An exit may stand for a `rep ins` or `rep outs`. */
 static void serve_port_io(struct vcpu *vcpu)
 {
 	struct kvm_run *run = vcpu->run;
 	uint8_t *data = (uint8_t *)run + run->io.data_offset;
+	bool is_write = run->io.direction == KVM_EXIT_IO_OUT;
+	uint64_t begun = metric_span_begin();
 
 	for (uint32_t i = 0; i < run->io.count; i++, data += run->io.size)
-		bus_access(&vcpu->vm->ports, run->io.port, data, run->io.size,
-			   run->io.direction == KVM_EXIT_IO_OUT);
+		bus_access(&vcpu->vm->ports, run->io.port, data, run->io.size, is_write);
+	count_exit(is_write ? &vcpu_counts.io_out : &vcpu_counts.io_in, begun);
 }
 
 static void serve_system_event(struct vcpu *vcpu, uint32_t type)
@@ -33,8 +67,7 @@ static void serve_exit(struct vcpu *vcpu)
 
 	switch (run->exit_reason) {
 	case KVM_EXIT_MMIO:
-		bus_access(&vcpu->vm->mmio, run->mmio.phys_addr, run->mmio.data, run->mmio.len,
-			   run->mmio.is_write);
+		serve_mmio(vcpu);
 		break;
 	case KVM_EXIT_IO:
 		serve_port_io(vcpu);

@@ -15,6 +15,7 @@ struct vm_host {
 	struct loop *control_loop;
 	int console_in_fd; /* -1 if there is no input */
 	int console_out_fd;
+	struct bucket_config console_limit;
 	bool seccomp;
 	bool boot_timer;
 	/* Runs once, on the control loop. The caller then exits: a machine is never taken down. */
@@ -34,3 +35,15 @@ MUST_CHECK struct vm *vm_boot(struct vm_spec *spec, struct vm_host *host, struct
 /* When this returns, no vCPU runs and no device does any work, or all do. */
 void vm_set_paused(struct vm *vm, bool paused);
 bool vm_is_paused(const struct vm *vm);
+
+/* Of all the vCPUs together. */
+extern struct vcpu_counts {
+	struct vcpu_exits {
+		metric count;
+		struct metric_span time;
+	} io_in, io_out, mmio_read, mmio_write;
+	metric failures;
+	metric kvmclock_ctrl_fails;
+} vcpu_counts;
+
+extern const struct metric_field vcpu_metrics[];

@@ -99,6 +99,12 @@ RULES(console) = {
 	TERMINAL(TCSETS2),
 };
 
+/* It also writes a last line of metrics, if their FIFO has room. */
+RULES(metrics) = {
+	ALLOW(fcntl, MONITOR, ARG_IS(1, F_GETPIPE_SZ)),
+	IOCTL(FIONREAD, MONITOR),
+};
+
 RULES(files) = {
 	ALLOW(openat, CONTROL, ARG_LACKS(3, SET_ID_MODES)),
 	ALLOW(unlinkat, CONTROL),

@@ -94,8 +94,9 @@ static json_t *describe_field(const struct field *field, bool merges)
 static json_t *describe_route(const struct route *route)
 {
 	const char *phase = route->phase == AFTER_BOOT ? "after" : "before";
-	json_t *body =
-		route->object ? describe_object(route->object->schema, false, route->merges) : NULL;
+	json_t *body = route->object ? describe_object(route->object->schema,
+						       route->object->is_open, route->merges) :
+				       NULL;
 
 	return json_pack("{ss ss ss? so? sb}", "method", route->method, "path", route->path,
 			 "phase", route->phase == ANY_TIME ? NULL : phase, "body", body, "built",
@@ -107,10 +108,10 @@ static json_t *describe_config(void)
 	json_t *json = json_pack("{ss s{} s[]}", "type", "object", "properties", "required");
 
 	for (const struct config_section *section = config_sections; section->key; section++) {
-		json_t *value =
-			section->object ?
-				describe_object(section->object->schema, false, false) :
-				json_pack("{ss sb}", "type", "object", "x-not-supported", 1);
+		json_t *value = section->object ? describe_object(section->object->schema,
+								  section->object->is_open, false) :
+						  json_pack("{ss sb}", "type", "object",
+							    "x-not-supported", 1);
 
 		if (section->flags & SECTION_LIST)
 			value = json_pack("{ss so}", "type", "array", "items", value);

@@ -140,14 +140,6 @@ def test_interfaces_are_reported_and_a_replaced_one_moves_last(monitor):
     assert monitor.get("/vm/config")["network-interfaces"] == [unset | second, unset | first]
 
 
-def test_limiter_is_accepted_only_if_it_sets_no_limit(monitor, disk):
-    for limiter in [None, {}, {"ops": None, "bandwidth": {"size": 0, "refill_time": 9, "x": 1}}]:
-        monitor.put("/drives/a", drive("a", disk, rate_limiter=limiter))
-    fault = refusal(monitor, "PUT", "/entropy",
-                    {"rate_limiter": {"ops": {"size": 1, "refill_time": 1}}})
-    assert fault == "rate_limiter.ops.size: rate limiting is not supported yet"
-
-
 def test_vhost_user_drive_is_refused_as_such(monitor):
     body = {"drive_id": "a", "is_root_device": False, "socket": "s"}
     assert "vhost-user drive is not supported yet" in refusal(monitor, "PUT", "/drives/a", body)
@@ -184,6 +176,8 @@ def test_log_fifo_needs_no_reader_and_never_blocks(monitor, tmp_path):
 
 @pytest.mark.parametrize("method, path, body", [
     ("PATCH", "/vm", {"state": "Paused"}),
+    ("PATCH", "/drives/a", {"drive_id": "a", "path_on_host": "disk"}),
+    ("PATCH", "/network-interfaces/a", {"iface_id": "a"}),
     ("PUT", "/actions", {"action_type": "FlushMetrics"}),
     ("PUT", "/actions", {"action_type": "SendCtrlAltDel"}),
 ])
@@ -202,11 +196,12 @@ def test_configuration_is_refused_after_boot(bare, disk):
         ("PUT", "/vsock", {"guest_cid": 3, "uds_path": "v.sock"}),
         ("PUT", "/entropy", {}),
         ("PUT", "/logger", {}),
+        ("PUT", "/metrics", {"metrics_path": "metrics"}),
+        ("PUT", "/serial", {}),
     ]:
         assert refusal(bare, method, path, body) == AFTER
     assert refusal(bare, "PUT", "/drives/a", drive("a", disk)).startswith(
         f"{AFTER} PCI is not enabled")
-    assert "not supported yet" in refusal(bare, "PUT", "/actions", {"action_type": "FlushMetrics"})
 
 
 @pytest.mark.kvm

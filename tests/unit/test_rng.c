@@ -5,7 +5,7 @@ static struct driver *driver;
 
 static void start(void)
 {
-	driver = driver_attach(rng_open(&err));
+	driver = driver_attach(rng_open(&(struct rng_config){ 0 }, &err));
 	driver_start(driver, 0);
 }
 
@@ -57,7 +57,7 @@ TEST(test_rng_goes_on_with_new_bytes_after_a_load)
 	uint8_t *bytes = driver_alloc(driver, 64);
 
 	ck_assert_uint_eq(request(&(struct driver_buffer){ bytes, 32, true }, 1), 32);
-	driver_migrate(driver, rng_open(&err));
+	driver_migrate(driver, rng_open(&(struct rng_config){ 0 }, &err));
 	ck_assert_uint_eq(request(&(struct driver_buffer){ bytes + 32, 32, true }, 1), 32);
 	ck_assert_mem_ne(bytes, bytes + 32, 32);
 }

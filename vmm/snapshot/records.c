@@ -46,6 +46,7 @@ static const struct state_field drive_fields[] = {
 	STATE_UINT(9, struct device_config, blk.pin.id.file),
 	STATE_UINT(10, struct device_config, blk.pin.id.revision),
 	STATE_BOOL(11, struct device_config, blk.pin.is_frozen),
+	STATE_STRUCT(12, struct device_config, blk.limits, limiter_config_state),
 	STATE_END,
 };
 
@@ -55,6 +56,8 @@ static const struct state_field interface_fields[] = {
 	STATE_BOOL(3, struct device_config, net.mac.is_set),
 	STATE_BLOB(4, struct device_config, net.mac.bytes),
 	STATE_UINT(5, struct device_config, net.mtu),
+	STATE_STRUCT(6, struct device_config, net.rx_limits, limiter_config_state),
+	STATE_STRUCT(7, struct device_config, net.tx_limits, limiter_config_state),
 	STATE_END,
 };
 
@@ -64,7 +67,10 @@ static const struct state_field vsock_fields[] = {
 	STATE_END,
 };
 
-static const struct state_field entropy_fields[] = { STATE_END };
+static const struct state_field entropy_fields[] = {
+	STATE_STRUCT(1, struct device_config, rng.limits, limiter_config_state),
+	STATE_END,
+};
 
 static const struct device_record {
 	enum record tag;

@@ -87,5 +87,6 @@ int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct erro
 /* Tells the guest that the gap in its time is no lock-up. Fails, harmlessly, without kvmclock. */
 void arch_vcpu_paused(const struct vcpu *vcpu)
 {
-	ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, 0);
+	if (ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, 0) < 0)
+		metric_count(&vcpu_counts.kvmclock_ctrl_fails);
 }

@@ -1,0 +1,25 @@
+#include "devices/blk_device.h"
+
+const struct metric_field blk_metrics[] = {
+	METRIC_COUNTER(struct blk, dev.metrics.activate_fails),
+	METRIC_COUNTER(struct blk, dev.metrics.cfg_fails),
+	METRIC_COUNTER(struct blk, counts.no_avail_buffer),
+	METRIC_COUNTER(struct blk, dev.metrics.event_fails),
+	METRIC_COUNTER(struct blk, counts.execute_fails),
+	METRIC_COUNTER(struct blk, counts.invalid_reqs_count),
+	METRIC_COUNTER_AS("flush_count", struct blk, counts.flushes.count),
+	METRIC_COUNTER_AS("queue_event_count", struct blk, dev.metrics.queue_events[0]),
+	METRIC_COUNTER_AS("rate_limiter_event_count", struct blk, limiter.waits_ended),
+	METRIC_COUNTER(struct blk, counts.update_count),
+	METRIC_COUNTER(struct blk, counts.update_fails),
+	METRIC_COUNTER_AS("read_bytes", struct blk, counts.reads.bytes),
+	METRIC_COUNTER_AS("write_bytes", struct blk, counts.writes.bytes),
+	METRIC_COUNTER_AS("read_count", struct blk, counts.reads.count),
+	METRIC_COUNTER_AS("write_count", struct blk, counts.writes.count),
+	METRIC_SPAN_AS("read_agg", struct blk, counts.reads.time),
+	METRIC_SPAN_AS("write_agg", struct blk, counts.writes.time),
+	METRIC_COUNTER_AS("rate_limiter_throttled_events", struct blk, limiter.waits_begun),
+	METRIC_COUNTER(struct blk, counts.io_engine_throttled_events),
+	METRIC_COUNTER(struct blk, counts.remaining_reqs_count),
+	METRIC_END,
+};
