@@ -13,6 +13,14 @@ static int too_long(void)
 	return -1;
 }
 
+bool path_is_same(const char *a, const char *b)
+{
+	struct stat one, other;
+
+	return text_equal(a, b) || (stat(a, &one) == 0 && stat(b, &other) == 0 &&
+				    one.st_dev == other.st_dev && one.st_ino == other.st_ino);
+}
+
 int path_make_directories(const char *path, mode_t mode)
 {
 	char prefix[PATH_MAX];

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/compiler.h"
+
+/* Whether the two are equal, or lead to one file that exists. */
+bool path_is_same(const char *a, const char *b);
 
 /* Makes a directory and its missing parents. Those that exist are left as they are. */
 MUST_CHECK int path_make_directories(const char *path, mode_t mode);

@@ -65,12 +65,24 @@ static int open_locked(const char *path, int flags, struct error *err)
 	return take_fd(&fd);
 }
 
-/* Readers may hold a shared lock. */
-static bool is_written_in_place(const char *path)
+/* A rename would ignore the file's mode, and find out about a mount when all is written. */
+static int check_replaceable(const char *path, struct error *err)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	AUTO_CLOSE int fd = open(path, OPEN_FLAGS);
+	struct statx info;
 
-	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+	if (fd < 0)
+		return error_errno(err, "cannot write %s", path);
+	/* Readers may hold a shared lock. */
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return error_set(err, "%s is being written already", path);
+	if (statx(fd, "", AT_EMPTY_PATH, 0, &info) == 0 &&
+	    info.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return error_set(err,
+				 "%s is a mount point, which cannot be replaced: "
+				 "empty it first, or bind its directory",
+				 path);
+	return 0;
 }
 
 static int open_beside(const struct staged_file *file, const struct stat *old, struct error *err)
@@ -78,8 +90,8 @@ static int open_beside(const struct staged_file *file, const struct stat *old, s
 	struct partial_name name;
 	const char *partial = name_partial(&name, file);
 
-	if (old && is_written_in_place(file->path))
-		return error_set(err, "%s is being written already", file->path);
+	if (old && check_replaceable(file->path, err) < 0)
+		return -1;
 	/* What a killed writer left is removed, not reused: it may have other names by now. */
 	if (lstat(partial, &(struct stat){ 0 }) == 0) {
 		AUTO_CLOSE int stale = open_locked(partial, 0, err);

@@ -66,7 +66,6 @@ RULES(files) = {
 	ALLOW(readlinkat, JAIL),
 	ALLOW(renameat, JAIL),
 	ALLOW(statfs, JAIL),
-	ALLOW(statx, JAIL),
 	ALLOW(umask, JAIL),
 	/* By descriptor */
 	ALLOW(dup, JAIL),

@@ -131,6 +131,7 @@ RULES(snapshots) = {
 	ALLOW(pwrite64, CONTROL),
 	ALLOW(readlinkat, CONTROL),
 	ALLOW(renameat, CONTROL),
+	ALLOW(statx, CONTROL),
 	ALLOW(mincore, CONTROL),
 	ALLOW(sysinfo, CONTROL),
 	ALLOW(prlimit64, CONTROL, ARG_IS(0, 0), ARG_IS(2, 0)),

@@ -207,7 +207,7 @@ def test_bad_freeze_is_refused_and_changes_nothing(boot, snapshots, base, tmp_pa
         ([("d", new), ("d", new)], "named twice"),
         ([("d", tmp_path / "a")], "is in use"),
         ([("d", base)], "is not a layer"),
-        ([("d", snapshot.state)], "is one of the snapshot's files"),
+        ([("d", snapshot.state)], "is a file of drive d"),
         ([("d", new / "x")], "No such file"),
     ]:
         body = snapshot.create_body(live=True,

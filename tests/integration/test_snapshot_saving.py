@@ -191,7 +191,7 @@ class HeldSave:
     def child_of(pid):
         return int(wait_until(Path(f"/proc/{pid}/task/{pid}/children").read_text, "a child"))
 
-    def release(self):
+    def let_writer_end(self):
         def has_ended():
             try:
                 os.kill(self.writer_pid, signal.SIGCONT)
@@ -199,6 +199,9 @@ class HeldSave:
                 return True
 
         wait_until(has_ended, "the writer to end")
+
+    def release(self):
+        self.let_writer_end()
         return self.connection.reply()
 
 
@@ -237,6 +240,15 @@ def test_killed_writer_fails_its_snapshot_and_no_dirty_page_is_forgotten(held, s
     with held.snapshot.memory.open("wb") as file:
         file.truncate(64 * MIB)
     assert seed_of(held.snapshot.take(held.guest, "Diff").load(spawn_bare())) == 1
+
+
+def test_client_that_leaves_during_a_live_snapshot_does_not_stop_it(held, spawn_bare):
+    held.connection.close()
+    held.guest.run("fill", SCRATCH, MIB, 2)
+    held.let_writer_end()
+    wait_until(held.snapshot.state.exists, "the snapshot")
+    assert held.guest.get("/")["state"] == "Running"
+    assert seed_of(held.snapshot.load(spawn_bare())) == 1
 
 
 def test_writer_dies_with_its_monitor(held):

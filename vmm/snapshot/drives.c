@@ -39,10 +39,6 @@ static int check_freeze(const struct vm *vm, const struct snapshot_target *targe
 				 freeze->id);
 	if (snapshot_new_top_layer(target, freeze->id) != freeze->top_layer)
 		return error_set(err, "drives: %s is named twice", freeze->id);
-	if (text_equal(freeze->top_layer, target->state_path) ||
-	    text_equal(freeze->top_layer, target->memory_path))
-		return error_set(err, "drives: %s is one of the snapshot's files",
-				 freeze->top_layer);
 	return 0;
 }
 

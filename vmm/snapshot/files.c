@@ -1,12 +1,14 @@
 #include "vmm/snapshot/files.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "base/text.h"
+#include "base/path.h"
+#include "base/text_list.h"
 #include "vmm/snapshot/memory_file.h"
 #include "vmm/snapshot/stamps.h"
 
@@ -20,6 +22,26 @@ static int check_size_limit(uint64_t size, struct error *err)
 				 "File too large: %ju bytes exceed this process's limit of %ju",
 				 (uintmax_t)size, (uintmax_t)limit.rlim_cur);
 	return 0;
+}
+
+/* Only a file that nobody else has open can be leased. Where none can, there is no telling. */
+static bool is_open_elsewhere(int fd)
+{
+	/* Whoever opens it during the lease sends us a signal, and SIGIO would be fatal. */
+	fcntl(fd, F_SETSIG, SIGURG);
+	if (fcntl(fd, F_SETLEASE, F_WRLCK) < 0)
+		return errno == EAGAIN;
+	fcntl(fd, F_SETLEASE, F_UNLCK);
+	return false;
+}
+
+/* A state file that has another name stays there as it is, and still needs its memory. */
+static bool is_linked_pair(const char *state_path, const struct stat *memory)
+{
+	struct stat state;
+
+	return memory->st_nlink > 1 && stat(state_path, &state) == 0 && state.st_nlink > 1 &&
+	       state.st_size;
 }
 
 static int open_memory(struct snapshot_files *files, const struct snapshot_target *target,
@@ -37,8 +59,9 @@ static int open_memory(struct snapshot_files *files, const struct snapshot_targe
 	files->base_fd = open(path, O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (files->base_fd < 0)
 		return error_errno(err, "cannot merge a diff into %s", path);
-	/* A machine that maps the file would see the change, so the diff goes onto a copy. */
-	if (flock(files->base_fd, LOCK_EX | LOCK_NB) < 0)
+	/* Whatever depends on the file would see the change, so the diff goes onto a copy. */
+	if (is_linked_pair(target->state_path, &info) || is_open_elsewhere(files->base_fd) ||
+	    flock(files->base_fd, LOCK_EX | LOCK_NB) < 0)
 		return staged_open(&files->memory, path, err);
 	return 0;
 }
@@ -48,11 +71,50 @@ int snapshot_files_open(struct snapshot_files *files, const struct snapshot_targ
 {
 	files->state.state = files->memory.state = STAGED_CLOSED;
 	files->base_fd = -1;
-	if (text_equal(target->state_path, target->memory_path))
+	if (path_is_same(target->state_path, target->memory_path))
 		return error_set(err, "snapshot_path and mem_file_path are the same file");
 	if (staged_open(&files->state, target->state_path, err) < 0)
 		return error_prefix(err, "snapshot_path");
 	if (open_memory(files, target, memory_size, err) < 0)
+		return error_prefix(err, "mem_file_path");
+	return 0;
+}
+
+static bool drive_has_file(const struct blk_config *drive, const char *path)
+{
+	TEXT_LIST_FOR_EACH(layer, &drive->layers)
+		if (path_is_same(layer, path))
+			return true;
+	return path_is_same(drive->path, path);
+}
+
+static int check_apart(const char *path, const struct snapshot_target *target,
+		       const struct vm_spec *spec, struct error *err)
+{
+	if (path_is_same(spec->boot.kernel_path, path) ||
+	    path_is_same(spec->boot.initrd_path, path))
+		return error_set(err, "%s is the machine's kernel or initrd", path);
+	for (unsigned int i = 0; i < spec->device_count; i++) {
+		const struct device_config *config = &spec->devices[i]->config;
+
+		if (config->kind != DEVICE_BLK)
+			continue;
+
+		const char *top_layer = snapshot_new_top_layer(target, config->blk.id);
+
+		if (drive_has_file(&config->blk, path) ||
+		    (top_layer && path_is_same(top_layer, path)))
+			return error_set(err, "%s is a file of drive %s", path, config->blk.id);
+	}
+	return 0;
+}
+
+int snapshot_files_check_apart(const struct snapshot_target *target, const struct vm_spec *spec,
+			       struct error *err)
+{
+	if (check_apart(target->state_path, target, spec, err) < 0)
+		return error_prefix(err, "snapshot_path");
+	if (check_apart(target->memory_path, target, spec, err) < 0)
 		return error_prefix(err, "mem_file_path");
 	return 0;
 }
@@ -73,16 +135,25 @@ static int merge_in_place(int fd, const struct snapshot_contents *contents)
 	return fsync(fd);
 }
 
+/* If an earlier save in this pause took the dirty pages, the stamp must not go in without them. */
+static bool holds_stamp(const struct snapshot_contents *contents)
+{
+	uint64_t page = contents->stamp_offset / GUEST_PAGE_SIZE;
+
+	return !contents->dirty || contents->dirty[page / 64] & BIT(page % 64);
+}
+
 static int write_memory(const struct snapshot_files *files, enum snapshot_type type,
 			const struct snapshot_contents *contents)
 {
 	const struct ram *ram = contents->ram;
-	int fd = files->memory.fd;
+	bool in_place = files->memory.state == STAGED_CLOSED;
+	int fd = in_place ? files->base_fd : files->memory.fd;
 
-	if (files->memory.state == STAGED_CLOSED)
-		return merge_in_place(files->base_fd, contents);
-	if (ftruncate(fd, (off_t)ram->mem.size) < 0 ||
-	    (files->base_fd >= 0 && memory_file_copy(fd, files->base_fd) < 0))
+	if (in_place && holds_stamp(contents))
+		return merge_in_place(fd, contents);
+	if (!in_place && (ftruncate(fd, (off_t)ram->mem.size) < 0 ||
+			  (files->base_fd >= 0 && memory_file_copy(fd, files->base_fd) < 0)))
 		return -1;
 
 	int result = type == SNAPSHOT_FULL ?

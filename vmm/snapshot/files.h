@@ -1,7 +1,7 @@
 /*
  * The two files of a snapshot, from opening to commit. Both are written and synced beside their
  * paths before either is renamed. The exception is a diff for a memory file that exists: that is
- * merged into the file itself, unless a machine runs from it.
+ * merged into the file itself, unless something else depends on it.
  */
 #pragma once
 
@@ -26,6 +26,9 @@ struct snapshot_contents {
 MUST_CHECK int snapshot_files_open(struct snapshot_files *files,
 				   const struct snapshot_target *target, uint64_t memory_size,
 				   struct error *err);
+/* Refuses to save over a file of the machine's own. Its new top layers must exist by now. */
+MUST_CHECK int snapshot_files_check_apart(const struct snapshot_target *target,
+					  const struct vm_spec *spec, struct error *err);
 /* The slow part, which a forked writer may do. */
 MUST_CHECK int snapshot_files_write(const struct snapshot_files *files,
 				    const struct snapshot_target *target,

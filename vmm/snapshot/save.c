@@ -164,7 +164,7 @@ void snapshot_save(struct vm *vm, const struct snapshot_target *target, snapshot
 	machine_set_saving(vm, true);
 	if (snapshot_files_open(&save->files, target, vm->ram.mem.size, &err) < 0 ||
 	    drives_prepare(&save->freezes, vm, &save->target, &err) < 0 ||
-	    save_in_pause(save, &err) < 0)
+	    snapshot_files_check_apart(target, vm->spec, &err) < 0 || save_in_pause(save, &err) < 0)
 		finish(&save->writer, &err);
 	else if (!target->live)
 		finish(&save->writer, NULL);
