@@ -1,14 +1,12 @@
 #include "api/config.h"
 
-#include <fcntl.h>
-
+#include "api/logger.h"
+#include "api/metadata.h"
 #include "api/metrics.h"
 #include "api/serial.h"
-#include "base/fd.h"
 #include "base/text.h"
 
 #define CONFIG_FILE_MAX MIB
-#define BYTE_ORDER_MARK "\uFEFF"
 
 const struct config_section config_sections[] = {
 	{ "logger", &logger_object },
@@ -18,12 +16,12 @@ const struct config_section config_sections[] = {
 	{ "boot-source", &boot_source_object, SECTION_REQUIRED },
 	{ "drives", &drive_object, SECTION_REQUIRED | SECTION_LIST },
 	{ "network-interfaces", &interface_object, SECTION_LIST },
+	{ "mmds-config", &mmds_config_object },
 	{ "vsock", &vsock_object },
 	{ "entropy", &entropy_object },
 	{ "balloon", .unbuilt = "the balloon" },
 	{ "cpu-config", .unbuilt = "a CPU template" },
 	{ "memory-hotplug", .unbuilt = "memory hot-plug" },
-	{ "mmds-config", .unbuilt = "the metadata service" },
 	{ "pmem", .flags = SECTION_LIST, .unbuilt = "pmem" },
 	{ 0 },
 };
@@ -31,7 +29,7 @@ const struct config_section config_sections[] = {
 static int load_object(struct monitor *monitor, const struct config_section *section, json_t *json,
 		       const char *place, struct error *err)
 {
-	struct schema_reader reader = { .merges = false };
+	struct schema_reader reader = { .warn = logger_tell };
 
 	if (section->unbuilt)
 		return error_unbuilt(err, place, section->unbuilt);
@@ -64,47 +62,43 @@ static int load_section(struct monitor *monitor, const struct config_section *se
 	return 0;
 }
 
-static void warn_of_unknown_keys(json_t *json)
+static void warn_if_unknown(const char *key)
 {
-	for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
-		const struct config_section *section = config_sections;
-		const char *key = json_object_iter_key(at);
+	char keys[256] = "", message[512];
 
-		while (section->key && !text_equal(section->key, key))
-			section++;
-		if (!section->key)
-			log_warn("The config file's key '%s' is unknown, and has no effect.", key);
+	for (const struct config_section *section = config_sections; section->key; section++) {
+		if (text_equal(section->key, key))
+			return;
+		text_append(keys, sizeof(keys), "%s%s", *keys ? ", " : "", section->key);
 	}
+	text_format(message, sizeof(message),
+		    "The config file's key '%.64s' is unknown, and has no effect; the keys are %s.",
+		    key, keys);
+	logger_tell(message);
 }
 
-static int load_text(struct monitor *monitor, const char *text, size_t length, struct error *err)
+static int load_sections(struct monitor *monitor, json_t *json, struct error *err)
 {
-	if (text_after(text, "\xff\xfe") || text_after(text, "\xfe\xff"))
-		return error_set(err, "it is in UTF-16, and must be in UTF-8");
-
-	const char *start = text_after(text, BYTE_ORDER_MARK) ?: text;
-	AUTO_JSON json_t *json = json_parse(start, length - (size_t)(start - text), err);
 	int result = 0;
 
-	if (!json)
-		return -1;
 	if (!json_is_object(json))
 		return error_set(err, "it must hold a JSON object");
 	for (const struct config_section *section = config_sections; section->key && result == 0;
 	     section++)
 		result = load_section(monitor, section, json_object_get(json, section->key), err);
 	/* By now the log is where the file wants it. A misspelt key may explain a failure, too. */
-	warn_of_unknown_keys(json);
+	for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at))
+		warn_if_unknown(json_object_iter_key(at));
 	return result;
 }
 
 int config_load(struct monitor *monitor, const char *path, struct error *err)
 {
-	AUTO_BUF struct buf text = { 0 };
+	AUTO_JSON json_t *json = json_read_file("config file", path, CONFIG_FILE_MAX, err);
 
-	if (file_read(AT_FDCWD, path, CONFIG_FILE_MAX, &text) < 0)
-		return error_errno(err, "cannot read the config file %s", path);
-	if (load_text(monitor, (char *)text.data, text.length, err) < 0)
+	if (!json)
+		return -1;
+	if (load_sections(monitor, json, err) < 0)
 		return error_prefix(err, "config file %s", path);
 	return 0;
 }

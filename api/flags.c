@@ -30,6 +30,7 @@ static int option_unbuilt(void *field, const char *value, struct error *err)
 	return error_set(err, "this option is not supported yet");
 }
 
+#define NOT_GIVEN UINT64_MAX
 #define FLAG(member) offsetof(struct flags, member)
 #define UNBUILT option_unbuilt, 0, "Not supported yet"
 
@@ -45,6 +46,10 @@ static const struct option_spec options[] = {
 	  "Log when the guest says that it has booted" },
 	{ "http-api-max-payload-size", "BYTES", option_u64, FLAG(payload_max),
 	  "The largest request body (51200)" },
+	{ "metadata", "PATH", option_nonempty, FLAG(metadata_file),
+	  "A JSON file for the metadata service to start with" },
+	{ "mmds-size-limit", "BYTES", option_u64, FLAG(metadata_max),
+	  "The largest metadata (as for a request body)" },
 	{ "log-path", "PATH", option_nonempty, FLAG(log_path),
 	  "A file or FIFO for the log (standard output)" },
 	{ "level", "LEVEL", option_string, FLAG(log_level),
@@ -66,8 +71,6 @@ static const struct option_spec options[] = {
 	{ "help", NULL, option_switch, FLAG(help), "Print this", OPTION_OVERRIDES, 'h' },
 	{ "version", NULL, option_switch, FLAG(version), "Print the version", OPTION_OVERRIDES },
 	{ "enable-pci", NULL, UNBUILT },
-	{ "metadata", "PATH", UNBUILT },
-	{ "mmds-size-limit", "BYTES", UNBUILT },
 	{ "seccomp-filter", "PATH", UNBUILT },
 	{ 0 },
 };
@@ -78,6 +81,7 @@ int flags_parse(struct flags *flags, int argc, char *argv[], struct error *err)
 		.id = "anonymous-instance",
 		.api_socket = "/run/firecracker.socket",
 		.payload_max = 51200,
+		.metadata_max = NOT_GIVEN,
 	};
 
 	int rest = options_parse(options, argc, argv, flags, err);
@@ -88,6 +92,8 @@ int flags_parse(struct flags *flags, int argc, char *argv[], struct error *err)
 		return error_set(err, "unexpected argument '%s'", argv[rest]);
 	if (flags->no_api && !flags->config_file)
 		return error_set(err, "--no-api needs --config-file");
+	if (flags->metadata_max == NOT_GIVEN)
+		flags->metadata_max = flags->payload_max;
 	return 0;
 }
 

@@ -15,6 +15,8 @@ struct flags {
 	bool no_seccomp;
 	bool boot_timer;
 	uint64_t payload_max;
+	const char *metadata_file;
+	uint64_t metadata_max;
 
 	const char *log_path;
 	const char *log_level;

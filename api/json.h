@@ -15,6 +15,11 @@
  * field. Duplicate keys, NULs in strings and integers beyond 63 bits are failures.
  */
 MUST_CHECK json_t *json_parse(const char *text, size_t length, struct error *err);
+/* For a client's own data, where a string may hold NUL and the last of two equal keys counts. */
+MUST_CHECK json_t *json_parse_data(const char *text, size_t length, struct error *err);
+/* json_parse() for a file as an editor saves it. `kind` is for messages: "config file". */
+MUST_CHECK json_t *json_read_file(const char *kind, const char *path, size_t size_max,
+				  struct error *err);
 
 /* A string of any bytes, with U+FFFD for each that is not UTF-8. NULL if memory has run out. */
 MUST_CHECK json_t *json_from_text(const char *text);

@@ -41,3 +41,10 @@ int logger_update(const struct logger_config *config, struct error *err)
 		close(old_fd);
 	return 0;
 }
+
+void logger_tell(const char *message)
+{
+	log_line(NULL, LOG_WARN, __FILE__, __LINE__, "%s", message);
+	if (settings.fd != STDOUT_FILENO || settings.level < LOG_WARN || *settings.module)
+		fprintf(stderr, "hutch-vmm: %s\n", message);
+}

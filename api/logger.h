@@ -24,3 +24,6 @@ extern const struct choice logger_levels[];
 void logger_init(const char *instance_id);
 /* Only before the machine boots. After a failure, nothing has changed. */
 MUST_CHECK int logger_update(const struct logger_config *config, struct error *err);
+
+/* Warns whoever started the monitor: in the log, and on stderr if the log is out of sight. */
+void logger_tell(const char *message);

@@ -8,6 +8,7 @@
 #include "api/exit_code.h"
 #include "api/flags.h"
 #include "api/logger.h"
+#include "api/metadata.h"
 #include "api/metrics.h"
 #include "api/server.h"
 #include "api/signals.h"
@@ -128,6 +129,7 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 	seed_json();
 	if (monitor_init(monitor, err) < 0)
 		return -1;
+	monitor->spec.mmds.store.size_max = flags->metadata_max;
 	if (flags->metrics_path && metrics_open(monitor, flags->metrics_path, err) < 0)
 		return -1;
 	if (!flags->no_api) {
@@ -140,6 +142,8 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 
 	/* So far, only the command line has been read. */
 	if (monitor->host.seccomp && confine_thread(CONFINE_CONTROL_SETUP, err) < 0)
+		return -1;
+	if (flags->metadata_file && metadata_load(monitor, flags->metadata_file, err) < 0)
 		return -1;
 	if (!flags->config_file)
 		return 0;

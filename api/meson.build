@@ -1,4 +1,4 @@
-api_deps = [vmm_dep, dependency('jansson', version: '>= 2.14', static: link_statically)]
+api_deps = [vmm_dep]
 
 api_dep = declare_dependency(
   link_with: static_library(
@@ -10,6 +10,7 @@ api_dep = declare_dependency(
     'json.c',
     'limiters.c',
     'logger.c',
+    'metadata.c',
     'metrics.c',
     'metrics_line.c',
     'monitor.c',

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "devices/i8042.h"
+#include "devices/mmds.h"
 #include "devices/serial.h"
 
 #define append(line, ...) text_append(line, METRICS_LINE_SIZE, __VA_ARGS__)
@@ -24,15 +25,6 @@ static const struct metric_field balloon_metrics[] = {
 /* These count MSI-X messages, which only PCI has. */
 static const struct metric_field interrupt_metrics[] = {
 	METRIC_NEVER("triggers"), METRIC_NEVER("config_updates"), METRIC_END
-};
-
-static const struct metric_field mmds_metrics[] = {
-	METRIC_NEVER("rx_accepted"), METRIC_NEVER("rx_accepted_err"),
-	METRIC_NEVER("rx_accepted_unusual"), METRIC_NEVER("rx_bad_eth"),
-	METRIC_NEVER("rx_invalid_token"), METRIC_NEVER("rx_no_token"), METRIC_NEVER("rx_count"),
-	METRIC_NEVER("tx_bytes"), METRIC_NEVER("tx_count"), METRIC_NEVER("tx_errors"),
-	METRIC_NEVER("tx_frames"), METRIC_NEVER("connections_created"),
-	METRIC_NEVER("connections_destroyed"), METRIC_END
 };
 
 static const struct metric_field memory_hotplug_metrics[] = {
@@ -76,7 +68,7 @@ static const struct group {
 	{ "latencies_us", api_latency_metrics, &api_counts },
 	{ "logger", logger_metrics, &log_counts },
 	{ "memory_hotplug", memory_hotplug_metrics },
-	{ "mmds", mmds_metrics },
+	{ "mmds", mmds_metrics, &mmds_counts },
 	{ "patch_api_requests", api_patch_metrics, &api_counts.patch },
 	{ "pmem", pmem_metrics },
 	{ "put_api_requests", api_put_metrics, &api_counts.put },

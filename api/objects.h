@@ -12,6 +12,8 @@
 struct reply {
 	json_t *body; /* NULL if there is none; send() releases it */
 	bool deprecated;
+	bool is_too_large; /* a failure is 413, and not 400 */
+	size_t dump_flags; /* Jansson's, for the body */
 	/* Called once, with NULL after a success. Its client is sent nothing else until then. */
 	void (*send)(struct reply *reply, const struct error *failure);
 	struct stopwatch stopwatch; /* for begin() to use */
@@ -27,6 +29,8 @@ struct api_object {
 	/* In place of apply(), for what may finish later. The value does not outlast the call. */
 	void (*begin)(struct monitor *monitor, void *value, struct reply *reply);
 	bool is_open; /* unknown fields are skipped */
+	/* For a value that is deprecated although its fields are not. Optional. */
+	bool (*is_deprecated)(const void *value);
 };
 
 extern const struct api_object action_object;

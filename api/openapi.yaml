@@ -19,7 +19,6 @@ x-not-supported:
   /cpu-config: [put]
   /drives: [delete]
   /hotplug/memory: [get, put, patch]
-  /mmds: [get, put, patch]
   /network-interfaces: [delete]
   /pmem: [put, patch, delete]
 
@@ -156,6 +155,47 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/EntropyDevice"}}}
       responses: *applied
 
+  /mmds/config:
+    put:
+      operationId: putMmdsConfig
+      summary: Turns the metadata service on for some interfaces, and off for the others.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MmdsConfig"}}}
+      responses: *applied
+
+  /mmds:
+    get:
+      operationId: getMmds
+      summary: The metadata, or `{}` if there is none.
+      description: &needs_service
+        Once the microVM has started, this is refused unless an interface has the service.
+      responses:
+        "200":
+          description: The metadata.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Metadata"}}}
+        default: {$ref: "#/components/responses/Fault"}
+    put:
+      operationId: putMmds
+      summary: Replaces the metadata.
+      description: *needs_service
+      requestBody: &metadata
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Metadata"}}}
+      responses: &stored
+        "204": {description: Done.}
+        "413":
+          description: The metadata would be over `--mmds-size-limit`. Nothing has changed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default: {$ref: "#/components/responses/Fault"}
+    patch:
+      operationId: patchMmds
+      summary: Merges into metadata that has been put, as RFC 7396 says.
+      description: *needs_service
+      requestBody: *metadata
+      responses: *stored
+
   /logger:
     put:
       operationId: putLogger
@@ -285,12 +325,12 @@ components:
         drives: {type: array, items: {$ref: "#/components/schemas/Drive"}}
         network-interfaces:
           {type: array, nullable: true, items: {$ref: "#/components/schemas/NetworkInterface"}}
+        mmds-config: {nullable: true, allOf: [{$ref: "#/components/schemas/MmdsConfig"}]}
         vsock: {nullable: true, allOf: [{$ref: "#/components/schemas/Vsock"}]}
         entropy: {nullable: true, allOf: [{$ref: "#/components/schemas/EntropyDevice"}]}
         balloon: &missing {type: object, nullable: true, x-not-supported: true}
         cpu-config: *missing
         memory-hotplug: *missing
-        mmds-config: *missing
         pmem: {type: array, nullable: true, items: {type: object, x-not-supported: true}}
 
     MachineConfiguration:
@@ -447,6 +487,37 @@ components:
       additionalProperties: false
       properties:
         rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+
+    MmdsConfig:
+      type: object
+      additionalProperties: false
+      required: [network_interfaces]
+      properties:
+        version:
+          type: string
+          enum: [V1, V2]
+          default: V1
+          description: With V2, a guest needs a token to read. V1 is deprecated.
+        network_interfaces:
+          type: array
+          minItems: 1
+          maxItems: 17
+          items: {type: string, minLength: 1, maxLength: 127}
+          description: The ids of interfaces that exist already.
+        ipv4_address:
+          type: string
+          nullable: true
+          pattern: '^169\.254\.[0-9]{1,3}\.[0-9]{1,3}$'
+          default: 169.254.169.254
+          description: From 169.254.1.0 to 169.254.254.255.
+        imds_compat:
+          type: boolean
+          default: false
+          description: Answer the guest in text, whatever its `Accept` header says.
+
+    Metadata:
+      nullable: true
+      description: Any JSON value. Of two equal keys, the last counts.
 
     RateLimiter:
       type: object

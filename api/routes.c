@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "api/config.h"
+#include "api/metadata.h"
 #include "api/metrics.h"
 #include "api/serial.h"
 #include "api/snapshots.h"
@@ -45,6 +46,10 @@ const struct route routes[] = {
 	{ "PATCH", "/network-interfaces/{iface_id}", &interface_update_object, AFTER_BOOT },
 	{ "PUT", "/vsock", &vsock_object, BEFORE_BOOT },
 	{ "PUT", "/entropy", &entropy_object, BEFORE_BOOT },
+	{ "PUT", "/mmds/config", &mmds_config_object, BEFORE_BOOT },
+	{ "GET", "/mmds", .handle = metadata_get },
+	{ "PUT", "/mmds", .handle = metadata_put, .is_exact = true },
+	{ "PATCH", "/mmds", .handle = metadata_patch },
 	{ "PUT", "/logger", &logger_object, BEFORE_BOOT },
 	{ "PUT", "/metrics", &metrics_object, BEFORE_BOOT },
 	{ "PUT", "/serial", &serial_object, BEFORE_BOOT },
@@ -59,9 +64,6 @@ const struct route routes[] = {
 	{ "GET", "/balloon", .unbuilt = "the balloon" },
 	{ "PUT", "/balloon", .unbuilt = "the balloon" },
 	{ "PATCH", "/balloon", .unbuilt = "the balloon" },
-	{ "GET", "/mmds", .unbuilt = "the metadata service" },
-	{ "PUT", "/mmds", .unbuilt = "the metadata service" },
-	{ "PATCH", "/mmds", .unbuilt = "the metadata service" },
 	{ "PUT", "/pmem", .unbuilt = "pmem" },
 	{ "PATCH", "/pmem", .unbuilt = "pmem" },
 	{ "DELETE", "/pmem", .unbuilt = "pmem" },
@@ -84,6 +86,11 @@ static size_t fixed_length(const struct route *route)
 	return (id ? (size_t)(id - route->path) : strlen(route->path)) - 1;
 }
 
+static bool can_follow(const struct route *route, const char *rest)
+{
+	return !*rest || (*rest == '/' && !(route->is_exact && rest[1]));
+}
+
 static const struct route *find_route(const struct http_message *request)
 {
 	const char *path = skip_slashes(request->path);
@@ -92,8 +99,7 @@ static const struct route *find_route(const struct http_message *request)
 		size_t length = fixed_length(route);
 
 		if (text_equal(route->method, request->method) &&
-		    strncmp(route->path + 1, path, length) == 0 &&
-		    (!path[length] || path[length] == '/'))
+		    strncmp(route->path + 1, path, length) == 0 && can_follow(route, path + length))
 			return route;
 	}
 	return NULL;
@@ -144,13 +150,25 @@ static int apply_body(struct monitor *monitor, const struct route *route,
 		return -1;
 	if (route->merges && !reader.any_given)
 		return error_set(err, "Empty PATCH request.");
-	reply->deprecated = reader.any_deprecated;
+	reply->deprecated = reader.any_deprecated ||
+			    (route->object->is_deprecated && route->object->is_deprecated(value));
 	if (monitor_check_phase(monitor, route->phase, err) < 0)
 		return -1;
 	if (!route->object->begin)
 		return route->object->apply(monitor, value, err);
 	route->object->begin(monitor, value, reply);
 	return 1;
+}
+
+static int handle_data(struct monitor *monitor, const struct route *route,
+		       const struct http_message *request, struct reply *reply, struct error *err)
+{
+	AUTO_JSON json_t *json = NULL;
+
+	if (request->body_length &&
+	    !(json = json_parse_data(request->body, request->body_length, err)))
+		return -1;
+	return route->handle(monitor, json, reply, err);
 }
 
 static int check_body_presence(const struct http_message *request, struct error *err)
@@ -176,6 +194,8 @@ static int serve(struct monitor *monitor, const struct route *route,
 				 skip_slashes(request->path));
 	if (route->object)
 		return apply_body(monitor, route, request, reply, err);
+	if (route->handle)
+		return handle_data(monitor, route, request, reply, err);
 	if (monitor_check_phase(monitor, route->phase, err) < 0)
 		return -1;
 	reply->body = route->report(monitor);

@@ -5,7 +5,7 @@
 #include "api/objects.h"
 #include "base/formats/http.h"
 
-/* A route has one of `object`, `report` and `unbuilt`. */
+/* A route has one of `object`, `report`, `handle` and `unbuilt`. */
 struct route {
 	const char *method;
 	const char *path; /* a last segment in braces must equal the body's field of that name */
@@ -13,6 +13,10 @@ struct route {
 	enum monitor_phase phase;
 	bool merges; /* the body holds only what is to change */
 	json_t *(*report)(const struct monitor *monitor);
+	/* For JSON of any shape. The body is NULL if the method has none. */
+	int (*handle)(struct monitor *monitor, json_t *body, struct reply *reply,
+		      struct error *err);
+	bool is_exact; /* surplus segments are not ignored */
 	const char *unbuilt;
 };
 

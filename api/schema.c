@@ -1,10 +1,12 @@
 #include "api/schema.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <net/ethernet.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/text_list.h"
 
@@ -166,18 +168,46 @@ static json_t *write_mac(const struct field *field, const char *object)
 			    mac[5]);
 }
 
+static int read_ipv4(const struct input *in, struct error *err)
+{
+	const char *text = json_string_value(in->json);
+	struct in_addr address;
+
+	if (inet_pton(AF_INET, text, &address) != 1)
+		return error_set(err, "%s must be an IPv4 address, not '%.64s'", in->place, text);
+	return accept_number(in, ntohl(address.s_addr), err);
+}
+
+static json_t *write_ipv4(const struct field *field, const char *object)
+{
+	struct in_addr address = { htonl((uint32_t)load_number(field, object)) };
+	char text[INET_ADDRSTRLEN];
+
+	return json_string(inet_ntop(AF_INET, &address, text, sizeof(text)));
+}
+
 static void name_member(char place[PLACE_SIZE], const struct input *in, const char *name)
 {
 	text_format(place, PLACE_SIZE, "%s%s%s", in->place, *in->place ? "." : "", name);
 }
 
-static int refuse_unknown(const struct input *in, const char *place, struct error *err)
+/* Where Firecracker skips an unknown field, refusing it would break clients. */
+static int meet_unknown(const struct input *in, const char *place, struct error *err)
 {
-	char names[NAMES_SIZE] = "";
+	char names[NAMES_SIZE] = "", warning[2 * NAMES_SIZE];
 
 	for (const struct field *field = in->field->fields; field->name; field++)
 		text_append(names, sizeof(names), "%s%s", *names ? ", " : "", field->name);
-	return error_set(err, "unknown field '%s'; the fields are %s", place, names);
+	if (!(in->field->flags & FIELD_OPEN))
+		return error_set(err, "unknown field '%s'; the fields are %s", place, names);
+	text_format(warning, sizeof(warning),
+		    "The field '%s' is unknown, and has no effect; the fields are %s.", place,
+		    names);
+	if (in->reader->warn)
+		in->reader->warn(warning);
+	else
+		log_warn("%s", warning);
+	return 0;
 }
 
 static int read_member(const struct input *in, const char *name, json_t *json, struct error *err)
@@ -189,7 +219,7 @@ static int read_member(const struct input *in, const char *name, json_t *json, s
 	while (field->name && !text_equal(field->name, name))
 		field++;
 	if (!field->name)
-		return in->field->flags & FIELD_OPEN ? 0 : refuse_unknown(in, place, err);
+		return meet_unknown(in, place, err);
 	if (json_typeof(json) == JSON_NULL &&
 	    (in->reader->merges || !(field->flags & (FIELD_REQUIRED | FIELD_NOT_NULL))))
 		return 0;
@@ -239,7 +269,7 @@ static json_t *write_object(const struct field *field, const char *object)
 static int read_array(const struct input *in, struct error *err)
 {
 	/* An array is replaced whole, even by a merge. */
-	struct schema_reader reader = { .merges = false };
+	struct schema_reader reader = { .warn = in->reader->warn };
 	const struct field *element = in->field->fields;
 	unsigned int count = (unsigned int)json_array_size(in->json);
 	char *elements = in->object + in->field->offset;
@@ -316,6 +346,7 @@ static const struct {
 	[FIELD_CHOICE] = { JSON_STRING, read_choice, write_choice },
 	[FIELD_STRING] = { JSON_STRING, read_string, write_string },
 	[FIELD_MAC] = { JSON_STRING, read_mac, write_mac },
+	[FIELD_IPV4] = { JSON_STRING, read_ipv4, write_ipv4 },
 	[FIELD_OBJECT] = { JSON_OBJECT, read_object, write_object },
 	[FIELD_ARRAY] = { JSON_ARRAY, read_array, write_array },
 	[FIELD_TEXT_LIST] = { JSON_ARRAY, read_text_list, write_text_list },

@@ -12,6 +12,7 @@ enum field_kind {
 	FIELD_CHOICE, /* a name in JSON, and an enum in the struct */
 	FIELD_STRING, /* a char array */
 	FIELD_MAC,    /* six bytes */
+	FIELD_IPV4,   /* a number, in the host's byte order */
 	FIELD_OBJECT,
 	FIELD_ARRAY,
 	FIELD_TEXT_LIST, /* an array of strings, in a struct buf; not written while it is empty */
@@ -24,7 +25,7 @@ enum {
 	FIELD_DEPRECATED = 1 << 2,   /* and so never written */
 	FIELD_ZERO_IS_NULL = 1 << 3, /* zero, or an empty string, is written as null */
 	FIELD_ANY_CASE = 1 << 4,     /* of a choice */
-	FIELD_OPEN = 1 << 5,	     /* of an object: unknown fields in it are skipped */
+	FIELD_OPEN = 1 << 5,	     /* of an object: unknown fields in it get only a warning */
 };
 
 /* A list of these ends with one that has no name. A value is written by its first name. */
@@ -64,6 +65,8 @@ struct schema_reader {
 	/* For PATCH: no field is required, and one that is left out or null keeps its value. */
 	bool merges;
 	bool is_open; /* as FIELD_OPEN, for the outermost object */
+	/* Is told of each unknown field that is skipped. Without it, they are logged. */
+	void (*warn)(const char *message);
 
 	/* What was met. */
 	bool any_given;

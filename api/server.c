@@ -41,9 +41,12 @@ static void format_reply(struct buf *out, unsigned int status, const struct repl
 		buf_printf(out, "\r\n");
 		return;
 	}
+
+	size_t flags = JSON_COMPACT | reply->dump_flags;
+
 	buf_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
-		   json_dumpb(reply->body, NULL, 0, JSON_COMPACT));
-	out->failed |= json_dump_callback(reply->body, append_json, out, JSON_COMPACT) < 0;
+		   json_dumpb(reply->body, NULL, 0, flags));
+	out->failed |= json_dump_callback(reply->body, append_json, out, flags) < 0;
 }
 
 static void format_fault(struct buf *out, unsigned int status, const char *message, bool deprecated,
@@ -78,8 +81,8 @@ static void send_reply(struct reply *reply, const struct error *failure)
 
 	metric_add(&api_counts.deprecated_http_api_calls, reply->deprecated);
 	if (failure)
-		format_fault(&conn->output, 400, failure->message, reply->deprecated,
-			     conn->closing);
+		format_fault(&conn->output, reply->is_too_large ? 413 : 400, failure->message,
+			     reply->deprecated, conn->closing);
 	else
 		format_reply(&conn->output, reply->body ? 200 : 204, reply, conn->closing);
 	json_decref(reply->body);

@@ -24,6 +24,7 @@ base_dep = declare_dependency(
     'options.c',
     'path.c',
     'random.c',
+    'siphash.c',
     'staged_file.c',
     'text.c',
     'unix_socket.c',

@@ -9,8 +9,16 @@ devices_sources = files(
   'blk_uring.c',
   'boot_timer.c',
   'i8042.c',
+  'mmds.c',
+  'mmds_http.c',
+  'mmds_link.c',
+  'mmds_packet.c',
+  'mmds_store.c',
+  'mmds_tcp.c',
+  'mmds_token.c',
   'net.c',
   'net_metrics.c',
+  'net_mmds.c',
   'rate_limiter.c',
   'rng.c',
   'serial.c',
@@ -25,7 +33,11 @@ devices_sources = files(
   'vsock_mux.c',
   'vsock_packet.c',
 )
-devices_deps = [base_dep, dependency('liburing', static: link_statically)]
+devices_deps = [
+  base_dep,
+  dependency('jansson', version: '>= 2.14', static: link_statically),
+  dependency('liburing', static: link_statically),
+]
 
 devices_dep = declare_dependency(
   link_with: static_library('devices', devices_sources, dependencies: devices_deps),

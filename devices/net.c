@@ -12,7 +12,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "devices/net_device.h"
+#include "devices/net_mmds.h"
 #include "devices/tap.h"
 
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
@@ -20,9 +20,6 @@
 /* What a buffer needs for an IP packet of that size. */
 #define ROOM_FOR(packet_size) (HEADER_SIZE + ETH_HLEN + VLAN_TAG_SIZE + (packet_size))
 #define ROOM_MAX ROOM_FOR(ETH_MAX_MTU)
-
-/* In each direction, before the other devices of the thread get their turn. */
-#define FRAMES_PER_TURN 64
 
 static const struct offload {
 	unsigned int tap_flag;
@@ -38,11 +35,6 @@ static const struct offload {
 	  VIRTIO_NET_HDR_GSO_TCPV6 },
 	{ TUN_F_UFO, { VIRTIO_NET_F_GUEST_UFO, VIRTIO_NET_F_HOST_UFO }, VIRTIO_NET_HDR_GSO_UDP },
 };
-
-static struct net *to_net(const struct virtio_dev *dev)
-{
-	return container_of((struct virtio_dev *)dev, struct net, dev);
-}
 
 static unsigned int negotiated_offloads(const struct net *net, enum direction direction)
 {
@@ -87,16 +79,18 @@ static bool is_spoofed(const struct net *net, struct iov_cursor frame)
 	       memcmp(ethernet.h_source, net->config.mac, ETH_ALEN) != 0;
 }
 
-static void write_frame(struct net *net, struct virtio_net_hdr_v1 *header, struct iov_cursor frame)
+static void write_frame(struct net *net, struct virtio_net_hdr_v1 *header, struct iovec start,
+			struct iov_cursor rest)
 {
-	struct iovec vec[1 + VIRTQ_SIZE_MAX];
-	int count = 1 + (int)iov_export(frame, vec + 1, VIRTQ_SIZE_MAX);
+	struct iovec vec[2 + VIRTQ_SIZE_MAX];
+	int count = 2 + (int)iov_export(rest, vec + 2, VIRTQ_SIZE_MAX);
 	uint64_t begun = metric_span_begin();
 
 	vec[0] = (struct iovec){ header, sizeof(*header) };
+	vec[1] = start;
 	if (writev(net->tap_fd, vec, count) >= 0) {
 		metric_span_end(&net->counts.tap_write_agg, begun);
-		count_frame(net, TX, sizeof(*header) + frame.left);
+		count_frame(net, TX, sizeof(*header) + start.iov_len + rest.left);
 		return;
 	}
 	metric_count(&net->counts.tap_write_fails);
@@ -115,10 +109,16 @@ static void send_frame(struct net *net, struct iov_cursor frame)
 		metric_count(&net->counts.tx_malformed_frames);
 		return;
 	}
+
+	struct iovec start = { 0 };
+	struct iov_cursor rest = frame;
+
+	if (net->mmds && net_mmds_divert(net, &header, &rest, &start))
+		return;
 	if (is_spoofed(net, frame))
 		metric_count(&net->counts.tx_spoofed_mac_count);
 	limiter_charge(&net->limiters[TX], sizeof(header) + frame.left);
-	write_frame(net, &header, frame);
+	write_frame(net, &header, start, rest);
 }
 
 static void transmit(struct timer *turn)
@@ -126,7 +126,7 @@ static void transmit(struct timer *turn)
 	struct net *net = container_of(turn, struct net, next_tx_turn);
 	struct virtq *q = &net->dev.queues[TX];
 	struct virtq_request req;
-	int budget = FRAMES_PER_TURN;
+	int budget = NET_FRAMES_PER_TURN;
 
 	for (; budget && virtq_pop(q, &req); budget--) {
 		if (!limiter_allows(&net->limiters[TX], net->dev.loop, req.readable.left)) {
@@ -140,7 +140,7 @@ static void transmit(struct timer *turn)
 	virtq_flush(q);
 	if (!budget)
 		timer_start(turn, net->dev.loop, 0, transmit);
-	else if (budget == FRAMES_PER_TURN && !virtq_backlog(q))
+	else if (budget == NET_FRAMES_PER_TURN && !virtq_backlog(q))
 		metric_count(&net->counts.no_buffer[TX]);
 }
 
@@ -160,7 +160,7 @@ static bool merges_buffers(const struct net *net)
  * A TAP cuts a frame short if it is read into too little, and cannot be asked for its size first.
  * So frames are left there until the guest has room for the largest that it should expect.
  */
-static bool has_room(struct net *net)
+bool net_has_room(struct net *net)
 {
 	if (!merges_buffers(net))
 		return virtq_stock_fill(&net->rx, 1);
@@ -186,9 +186,9 @@ static ssize_t read_frame(struct net *net, struct virtio_net_hdr_v1 *header)
 	return readv(net->tap_fd, vec, count);
 }
 
-/* Completes the buffers that a frame has been read into. */
-static void deliver_frame(struct virtq_stock *rx, struct virtio_net_hdr_v1 header, size_t length)
+void net_deliver_frame(struct net *net, struct virtio_net_hdr_v1 header, size_t length)
 {
+	struct virtq_stock *rx = &net->rx;
 	struct iov_cursor buffers = virtq_stock_cursor(rx);
 	uint16_t count = 0;
 
@@ -210,7 +210,7 @@ static void deliver_frame(struct virtq_stock *rx, struct virtio_net_hdr_v1 heade
 /* For want of its size, a frame is let through on a single token, and paid for afterwards. */
 static bool may_receive(struct net *net)
 {
-	if (has_room(net))
+	if (net_has_room(net))
 		return limiter_allows(&net->limiters[RX], net->dev.loop, 1);
 	metric_count(&net->counts.no_buffer[RX]);
 	return false;
@@ -230,7 +230,7 @@ static void accept_frame(struct net *net, struct virtio_net_hdr_v1 header, size_
 	}
 	limiter_charge(&net->limiters[RX], length);
 	count_frame(net, RX, length);
-	deliver_frame(&net->rx, header, length);
+	net_deliver_frame(net, header, length);
 }
 
 /* False if there is no more to receive for now. */
@@ -262,7 +262,7 @@ static void on_tap(struct watch *watch, uint32_t events)
 	struct net *net = container_of(watch, struct net, tap);
 
 	metric_count(&net->counts.rx_tap_event_count);
-	for (int budget = FRAMES_PER_TURN; budget && receive_frame(net); budget--)
+	for (int budget = NET_FRAMES_PER_TURN; budget && receive_frame(net); budget--)
 		;
 	virtq_flush(net->rx.q);
 }
@@ -276,10 +276,14 @@ static void net_notify(struct virtio_dev *dev, struct virtq *q)
 {
 	struct net *net = to_net(dev);
 
-	if (q == &dev->queues[TX])
+	if (q == &dev->queues[TX]) {
 		transmit(&net->next_tx_turn);
-	else
-		watch_set(&net->tap, EPOLLIN);
+		return;
+	}
+	watch_set(&net->tap, EPOLLIN);
+	/* At once, so that a busy TAP cannot take every buffer first. */
+	if (net->mmds)
+		net_mmds_deliver(net);
 }
 
 static int net_activate(struct virtio_dev *dev, struct error *err)
@@ -292,7 +296,7 @@ static int net_activate(struct virtio_dev *dev, struct error *err)
 		return -1;
 	if (watch_start(&net->tap, dev->loop, net->tap_fd, EPOLLIN, on_tap) < 0)
 		return error_errno(err, "cannot watch TAP %s", net->tap_name);
-	return 0;
+	return net->mmds ? net_mmds_start(net, err) : 0;
 }
 
 static void net_drain(struct virtio_dev *dev)
@@ -308,6 +312,7 @@ static void net_reset(struct virtio_dev *dev)
 
 	watch_stop(&net->tap);
 	timer_stop(&net->next_tx_turn);
+	net_mmds_stop(net);
 	ARRAY_FOR_EACH(limiter, net->limiters)
 		limiter_stop(limiter);
 	virtq_stock_unpop(&net->rx);

@@ -6,6 +6,8 @@
 #include "devices/rate_limiter.h"
 #include "devices/virtio.h"
 
+struct mmds;
+
 struct net_mac {
 	bool is_set;
 	uint8_t bytes[6];
@@ -32,3 +34,7 @@ void net_update_limits(struct virtio_dev *dev, struct net_config *config,
 		       const struct limiter_config *tx_change);
 
 extern const struct metric_field net_metrics[];
+
+/* Gives an interface that is not attached yet the metadata service, or with NULL takes it away. */
+void net_set_mmds(struct virtio_dev *dev, struct mmds *mmds);
+bool net_has_mmds(const struct virtio_dev *dev);

@@ -6,6 +6,9 @@
 #include "devices/net.h"
 #include "devices/virtq_stock.h"
 
+/* In each direction, before the other devices of the thread get their turn. */
+#define NET_FRAMES_PER_TURN 64
+
 enum direction {
 	RX, /* to the guest */
 	TX,
@@ -38,4 +41,17 @@ struct net {
 	struct rate_limiter limiters[QUEUE_COUNT];
 	struct net_counts counts;
 	struct virtq_stock rx;
+	struct mmds *mmds; /* NULL on an interface without the metadata service */
+	struct mmds_link *mmds_link;
+	struct timer mmds_turn;
 };
+
+static inline struct net *to_net(const struct virtio_dev *dev)
+{
+	return container_of((struct virtio_dev *)dev, struct net, dev);
+}
+
+/* Whether `rx` holds buffers for the largest frame that the guest should expect. */
+bool net_has_room(struct net *net);
+/* Completes the buffers that a frame has been put into. The length counts the header. */
+void net_deliver_frame(struct net *net, struct virtio_net_hdr_v1 header, size_t length);

@@ -24,6 +24,7 @@ vmm_sources = files(
   'snapshot/stamps.c',
   'snapshot/writer.c',
   'spec.c',
+  'spec_mmds.c',
   'thread.c',
   'update.c',
   'vcpu.c',

@@ -11,6 +11,7 @@ void spec_init(struct vm_spec *spec)
 	spec->kernel_fd = -1;
 	spec->initrd_fd = -1;
 	spec->device_count = 0;
+	spec->mmds = (struct mmds){ 0 };
 }
 
 static void free_device(struct spec_device *device)
@@ -26,6 +27,7 @@ void spec_destroy(struct vm_spec *spec)
 {
 	while (spec->device_count)
 		free_device(spec->devices[--spec->device_count]);
+	mmds_store_destroy(&spec->mmds.store);
 	close_fd(&spec->kernel_fd);
 	close_fd(&spec->initrd_fd);
 }
@@ -188,6 +190,10 @@ static void retire(struct spec_device *old, const struct device_config *new)
 	if (new->kind == DEVICE_VSOCK &&
 	    !text_equal(old->config.vsock.uds_path, new->vsock.uds_path))
 		unlink(old->config.vsock.uds_path);
+	if (new->kind == DEVICE_NET && net_has_mmds(old->dev))
+		log_warn("Interface %s is replaced, and has no metadata service until the next "
+			 "PUT /mmds/config.",
+			 new->net.id);
 	free_device(old);
 }
 

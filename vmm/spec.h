@@ -6,6 +6,7 @@
 
 #include "boot/boot.h"
 #include "devices/blk.h"
+#include "devices/mmds.h"
 #include "devices/net.h"
 #include "devices/rng.h"
 #include "devices/vsock.h"
@@ -58,6 +59,7 @@ struct vm_spec {
 	int initrd_fd;
 	unsigned int device_count;
 	struct spec_device *devices[VM_DEVICES_MAX]; /* by kind, with the root drive first */
+	struct mmds mmds;
 	struct boot_config boot;
 };
 

@@ -69,6 +69,7 @@ static json_t *describe_kind(const struct field *field, bool merges)
 	case FIELD_STRING:
 		return describe_range(field, "string", "minLength", "maxLength");
 	case FIELD_MAC:
+	case FIELD_IPV4:
 		return json_pack("{ss}", "type", "string");
 	case FIELD_ARRAY:
 	case FIELD_TEXT_LIST:

@@ -40,6 +40,13 @@ def schema_of(message):
     return resolve(message)["content"]["application/json"]["schema"]
 
 
+def typed_bodies():
+    """By operation. A schema with no type takes any JSON."""
+    bodies = {key: schema_of(operation["requestBody"])
+              for key, operation in OPERATIONS.items() if "requestBody" in operation}
+    return {key: schema for key, schema in bodies.items() if "type" in schema}
+
+
 def comparable(schema):
     schema = {key: value for key, value in schema.items() if key not in NOT_IN_TABLES}
     schema["required"] = sorted(schema.get("required", []))
@@ -55,6 +62,8 @@ def comparable(schema):
 def assert_conforms(value, schema):
     if value is None:
         assert schema.get("nullable"), schema
+        return
+    if "type" not in schema:
         return
     assert type(value) is TYPES[schema["type"]], (value, schema)
     assert value in schema.get("enum", [value])
@@ -86,7 +95,7 @@ def bad_values(schema):
     if "enum" in schema or "pattern" in schema:
         yield "", "bogus"
     if "enum" in schema and "x-any-case" not in schema:
-        yield "", schema["enum"][0].upper()
+        yield "", schema["enum"][0].swapcase()
     if schema.get("additionalProperties") is False:
         yield "bogus", minimal_value(schema) | {"bogus": 1}
     for name in schema.get("required", []):
@@ -101,6 +110,8 @@ def minimal_value(schema):
         return {k: minimal_value(schema["properties"][k]) for k in schema.get("required", [])}
     if schema["type"] == "string":
         return schema.get("enum", ["x"])[0]
+    if schema["type"] == "array":
+        return [minimal_value(schema["items"])]
     return schema.get("minimum", False)
 
 
@@ -129,10 +140,7 @@ def test_routes_are_the_same(tables):
 def test_bodies_have_the_same_fields_types_and_ranges(tables):
     routes = [route for route in tables["routes"] if route["body"]]
     bodies = {(route["method"], route["path"]): comparable(route["body"]) for route in routes}
-    assert bodies == {
-        key: comparable(schema_of(operation["requestBody"]))
-        for key, operation in OPERATIONS.items() if "requestBody" in operation
-    }
+    assert bodies == {key: comparable(schema) for key, schema in typed_bodies().items()}
 
 
 def test_config_file_has_the_same_keys(tables):
@@ -166,7 +174,7 @@ def test_defaults_are_as_documented(configured, name):
     assert defaults and defaults.items() <= actual.items()
 
 
-@pytest.mark.parametrize("method, path", [key for key in OPERATIONS if key[0] != "GET"])
+@pytest.mark.parametrize("method, path", typed_bodies())
 def test_every_bad_value_is_refused_by_name_and_changes_nothing(configured, method, path):
     before = configured.get("/vm/config")
     with configured.connect() as connection:

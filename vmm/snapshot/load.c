@@ -63,7 +63,9 @@ static int configure(struct vm_spec *spec, struct state_reader *in,
 	do
 		found = add_device(spec, in, source, err);
 	while (found > 0);
-	return found < 0 ? -1 : check_overrides_were_used(spec, source, err);
+	if (found < 0 || records_load_mmds(in, spec, err) < 0)
+		return -1;
+	return check_overrides_were_used(spec, source, err);
 }
 
 static int attach_memory(struct vm *vm, const struct snapshot_source *source, struct error *err)

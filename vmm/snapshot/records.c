@@ -3,6 +3,7 @@
 #include "base/formats/state_file.h"
 #include "vmm/arch.h"
 #include "vmm/machine.h"
+#include "vmm/spec_mmds.h"
 
 /* In the order of the file. */
 enum record {
@@ -17,6 +18,8 @@ enum record {
 	RECORD_INTERFACE,
 	RECORD_VSOCK,
 	RECORD_ENTROPY,
+	/* After those, if an interface has the metadata service. */
+	RECORD_MMDS = 0x200,
 };
 
 static const struct state_field machine_fields[] = {
@@ -72,6 +75,19 @@ static const struct state_field entropy_fields[] = {
 	STATE_END,
 };
 
+static const struct state_field mmds_interface_fields[] = {
+	STATE_STRING(1, struct spec_mmds_interface, id),
+	STATE_END,
+};
+
+static const struct state_field mmds_fields[] = {
+	STATE_ENUM(1, struct spec_mmds, service.version, MMDS_V2),
+	STATE_UINT(2, struct spec_mmds, service.address),
+	STATE_BOOL(3, struct spec_mmds, service.imds_compat),
+	STATE_ARRAY(4, struct spec_mmds, interfaces, interface_count, mmds_interface_fields),
+	STATE_END,
+};
+
 static const struct device_record {
 	enum record tag;
 	const struct state_field *fields;
@@ -84,6 +100,8 @@ static const struct device_record {
 
 static void save_configuration(const struct vm_spec *spec, struct buf *out)
 {
+	struct spec_mmds mmds;
+
 	state_save_record(out, RECORD_MACHINE, machine_fields, &spec->machine);
 	state_save_record(out, RECORD_BOOT, boot_fields, &spec->boot);
 	for (unsigned int i = 0; i < spec->device_count; i++) {
@@ -92,6 +110,8 @@ static void save_configuration(const struct vm_spec *spec, struct buf *out)
 
 		state_save_record(out, record->tag, record->fields, config);
 	}
+	if (spec_get_mmds(spec, &mmds))
+		state_save_record(out, RECORD_MMDS, mmds_fields, &mmds);
 }
 
 static void save_devices(struct vm *vm, struct buf *out)
@@ -159,6 +179,20 @@ int records_load_device(struct state_reader *in, struct device_config *config, s
 		*config = (struct device_config){ .kind = record - device_records };
 		return state_load(body, record->fields, config, err) < 0 ? -1 : 1;
 	}
+	return 0;
+}
+
+int records_load_mmds(struct state_reader *in, struct vm_spec *spec, struct error *err)
+{
+	struct state_reader rest = *in, body;
+	struct spec_mmds mmds = { 0 };
+	int tag = state_next_record(&rest, &body, err);
+
+	if (tag != RECORD_MMDS)
+		return tag < 0 ? -1 : 0;
+	*in = rest;
+	if (state_load(body, mmds_fields, &mmds, err) < 0 || spec_set_mmds(spec, &mmds, err) < 0)
+		return error_prefix(err, "metadata service");
 	return 0;
 }
 

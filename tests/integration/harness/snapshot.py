@@ -136,6 +136,7 @@ class StateFile:
     HEADER = struct.Struct("<8sIIQ")
     MACHINE, BOOT, STAMPS, ARCH, SERIAL, VIRTIO = range(1, 7)
     DRIVE, INTERFACE, VSOCK, ENTROPY = range(0x100, 0x104)
+    MMDS = 0x200
 
     def __init__(self, path):
         data = Path(path).read_bytes()
