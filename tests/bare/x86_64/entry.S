@@ -13,6 +13,7 @@
 #define MSR_EFER 0xc0000080
 #define EFER_LONG_MODE (1 << 8)
 #define FLAGS_NO_INTERRUPTS 0x2
+#define FLAGS_IOPL_3 0x3000 /* after a restore, QEMU's emulated CPU disregards the TSS's port map */
 #define PAGE_OPEN 0x67 /* present, writable, for user mode, accessed and dirty */
 #define PAGE_HUGE 0x80
 
@@ -65,7 +66,7 @@ enter_user_mode:
 	mov %rbx, %rdi
 	push $USER_DATA
 	push $stack_top - 8
-	push $FLAGS_NO_INTERRUPTS
+	push $(FLAGS_NO_INTERRUPTS | FLAGS_IOPL_3)
 	push $USER_CODE
 	push %rbp
 	iretq
