@@ -11,6 +11,7 @@
 #include "guest/agent.h"
 #include "guest/protocol.h"
 #include "guest/system.h"
+#include "guest/wall_clock.h"
 
 #define ACCEPT_RETRY_MS 100
 
@@ -26,6 +27,7 @@ struct init {
 	struct watch listener;
 	struct timer accept_retry;
 	struct watch signals;
+	struct wall_clock wall_clock;
 };
 
 static const struct option_spec options[] = {
@@ -59,6 +61,7 @@ static void accept_host(struct watch *watch, uint32_t events)
 	/* On a kernel with vsock loopback, any user could otherwise ask for a root shell. */
 	if (fd < 0 || peer.svm_cid != VMADDR_CID_HOST)
 		return;
+	wall_clock_catch_up(&init->wall_clock);
 	if (agent_serve(&init->agent, take_fd(&fd), &err) < 0)
 		fprintf(stderr, "hutch-init: %s\n", err.message);
 }
@@ -145,6 +148,7 @@ static int run(int argc, char **argv, struct error *err)
 	    listen_for_host(&init, (uint32_t)settings.port, err) < 0 ||
 	    agent_init(&init.agent, &init.loop, err) < 0 || watch_for_shutdown(&init, err) < 0)
 		return -1;
+	wall_clock_start(&init.wall_clock, &init.loop);
 	loop_run(&init.loop);
 	return 0;
 }

@@ -8,6 +8,7 @@ hutch_init = executable(
   'hutch-init',
   'main.c',
   'system.c',
+  'wall_clock.c',
   arch / 'system.c',
   dependencies: agent_dep,
   install: true,
