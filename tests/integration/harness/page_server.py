@@ -37,7 +37,8 @@ def serve(uffd, regions, memory, address):
     offset = region["offset"] + address - region["base_host_virt_addr"]
     page = ctypes.create_string_buffer(os.pread(memory, size, offset), size)
     try:
-        fcntl.ioctl(uffd, UFFDIO_COPY, struct.pack("<5Q", address, ctypes.addressof(page), size, 0, 0))
+        copy = struct.pack("<5Q", address, ctypes.addressof(page), size, 0, 0)
+        fcntl.ioctl(uffd, UFFDIO_COPY, copy)
     except OSError as error:
         assert error.errno == errno.EEXIST
 

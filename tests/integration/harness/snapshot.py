@@ -27,7 +27,8 @@ class Snapshot:
         return replace(self, memory=path)
 
     def create_body(self, type="Full", **fields):
-        return dict(snapshot_type=type, snapshot_path=self.state, mem_file_path=self.memory) | fields
+        paths = dict(snapshot_path=self.state, mem_file_path=self.memory)
+        return dict(snapshot_type=type) | paths | fields
 
     def load_body(self, **fields):
         backend = dict(backend_type="File", backend_path=self.memory)
@@ -36,13 +37,12 @@ class Snapshot:
     def take(self, monitor, type="Full", live=False, resume=True, **fields):
         """Pauses around the save, unless it is live."""
         if live:
-            reply = monitor.request("PUT", "/snapshot/create",
-                                    self.create_body(type, live=True, **fields))
-            assert reply.status == 200, reply.body
-            return self
-        monitor.patch("/vm", {"state": "Paused"})
-        monitor.put("/snapshot/create", self.create_body(type, **fields))
-        if resume:
+            fields["live"] = True
+        else:
+            monitor.patch("/vm", {"state": "Paused"})
+        reply = monitor.request("PUT", "/snapshot/create", self.create_body(type, **fields))
+        assert reply.status == (200 if live or "drives" in fields else 204), reply.body
+        if resume and not live:
             monitor.patch("/vm", {"state": "Resumed"})
         return self
 
@@ -84,8 +84,9 @@ def merge(base, *diffs):
     with open(os.open(base, os.O_WRONLY | os.O_CREAT), "wb") as file:
         for diff in diffs:
             file.truncate(os.path.getsize(diff))
-            for start, end in data_ranges(diff):
-                os.pwrite(file.fileno(), read_range(diff, start, end - start), start)
+            with open(diff, "rb") as source:
+                for start, end in data_ranges(diff):
+                    os.pwrite(file.fileno(), os.pread(source.fileno(), end - start, start), start)
     return base
 
 
