@@ -36,6 +36,28 @@ def guest(tmp_path_factory):
         yield guest
 
 
+def test_file_system_is_whole_after_unmounting(guest, engine, tmp_path):
+    drive = guest.drives["ext4", engine]
+    data = noise(MIB + 123, engine)
+    guest.check(f"""set -e
+        mount -t ext4 -o discard {drive.device} /mnt
+        cat >/mnt/first
+        for name in a b c d; do dd if=/mnt/first of=/mnt/$name bs=64k conv=fsync & done
+        for number in $(seq 50); do echo $number >/mnt/small$number; done
+        wait
+        rm /mnt/first /mnt/b /mnt/small1*
+        umount /mnt""", data)
+
+    host("/sbin/e2fsck", "-fn", drive.path)
+    host("/sbin/debugfs", "-R", f"rdump / {tmp_path}", drive.path)
+    assert [md5((tmp_path / name).read_bytes()) for name in "acd"] == [md5(data)] * 3
+    assert (tmp_path / "small50").read_text() == "50\n"
+    assert not (tmp_path / "b").exists()
+
+    again = guest.check(f"mount -r {drive.device} /mnt && md5sum /mnt/d && umount /mnt")
+    assert again.split()[0] == md5(data)
+
+
 def test_read_only_drive_can_be_read_and_not_written(guest, engine):
     drive = guest.drives["read_only", engine]
     assert guest.attribute(drive, "ro") == "1"
@@ -66,3 +88,14 @@ def test_discard_frees_the_hosts_blocks(guest, engine):
     guest.check(f"blkdiscard -o {MIB} -l {MIB} {drive.device}")
     assert before - drive.path.stat().st_blocks >= MIB // 512
     assert md5(drive.path.read_bytes()) == md5(RAW[:MIB] + bytes(MIB))
+
+
+@pytest.mark.parametrize("unmap", [False, True])
+def test_write_zeroes_clears_exactly_its_range(guest, engine, unmap):
+    drive = guest.drives["raw", engine]
+    assert guest.attribute(drive, "queue/write_zeroes_max_bytes") != "0"
+    assert guest.write(drive, RAW).status == 0
+    before = drive.path.stat().st_blocks
+    guest.write_zeroes(drive, 512, MIB, unmap)
+    assert guest.checksum(drive) == md5(RAW[:512] + bytes(MIB) + RAW[512 + MIB:])
+    assert (drive.path.stat().st_blocks < before) == unmap
