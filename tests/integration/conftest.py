@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from harness.monitor import IN_LAB
 
-# Only hutch-lab makes this directory. A variable would be too easy to set on a real host.
-IN_LAB = Path("/.lab").is_dir()
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 # A file that ./dev test names. The first pytest to run lists in it the tests that need the lab.
 # After that, one in the lab runs those, and one on the host runs the others.

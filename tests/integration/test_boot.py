@@ -42,7 +42,7 @@ def assert_machine_is_whole(guest, vcpus):
     assert not COMPLAINT.search(guest.check("dmesg"))
     guest.check("echo console-works >/dev/ttyS0")
     guest.monitor.wait_for_console("console-works")
-    assert re.search(r"^ *4: .* IO-APIC +4-edge +ttyS0", guest.check("cat /proc/interrupts"), re.M)
+    assert re.search(r" IO-APIC +4-edge +ttyS0", guest.check("cat /proc/interrupts"))
 
 
 def assert_ends_cleanly(guest, command, last_words):

@@ -1,5 +1,6 @@
 """hutch run, with real guests. The `hutch` fixture checks that none leaves anything behind."""
 
+import glob
 import os
 import random
 import signal
@@ -150,10 +151,14 @@ class TestGuestThatNeverBoots:
             assert process.returncode == 125
 
     def test_kill_9_at_any_step_of_the_start_leaves_no_monitor(self, hutch):
+        def reached(step):
+            # Unlike Path.glob(), this bears the sweep that removes the last jail meanwhile.
+            return set(glob.glob(step, root_dir=hutch.home))
+
         for step in ("jails/*", "jails/*/*", "jails/*/*/*/root/*.pid", "jails/*/*/*/root/vsock"):
-            old = set(hutch.home.glob(step))
+            old = reached(step)
             with hutch.start("run", "--", "true"):
-                wait_until(lambda: set(hutch.home.glob(step)) - old, step)
+                wait_until(lambda: reached(step) - old, step)
             wait_until(lambda: not hutch.processes(), "the jailer and the monitor to end")
         assert hutch("run", "--memory", "4000T", "--", "true").returncode == 125
 

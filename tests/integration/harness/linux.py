@@ -78,9 +78,8 @@ class Guest:
         return agent.dial(self.vsock_path, self.port)
 
     def session(self):
-        stream = self._dial()
-        assert stream, "the agent refused a connection"
-        return agent.Session(stream)
+        """A guest that is busy may miss the 2 s that the monitor gives it to accept."""
+        return agent.Session(wait_until(self._dial, "the agent to accept a connection"))
 
     def spawn(self, command, **options):
         """Starts a shell command, or a list of arguments. Returns its agent.Session, to close."""

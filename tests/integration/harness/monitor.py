@@ -22,6 +22,9 @@ VMM = BUILD / "hutch-vmm"
 KERNEL = BUILD / "guest/vmlinux"
 ROOTFS = BUILD / "guest/rootfs.img"
 
+# Only hutch-lab makes this directory. A variable would be too easy to set on a real host.
+IN_LAB = Path("/.lab").is_dir()
+
 # Generous enough for a busy lab. A test that passes never waits this long.
 DEADLINE_S = 120
 
