@@ -15,7 +15,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE",
                         help=f"any of {', '.join(MEASURES)} (default: all)")
-    parser.add_argument("--runs", type=int, metavar="N", help="samples of each monitor")
+    parser.add_argument("--runs", type=int, metavar="N", help="samples of each case")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE",
                         help="where to write every sample (default: build/bench.json)")
     arguments = parser.parse_args()
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def run(measure: Measure, runs: int) -> Result | None:
     print(f"bench: measuring {measure.name} ({measure.place.name})", file=sys.stderr)
-    files = sorted({file for monitor in measure.monitors for file in monitor.files})
+    files = sorted({file for case in measure.cases for file in case.files})
     sampler = subprocess.run(
         [*measure.place.prefix(files), sys.executable, "-m", "bench.sampler", measure.name,
          str(runs)], cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)

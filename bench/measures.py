@@ -3,29 +3,39 @@
 import socket
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench.monitors import BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, Machine, Monitor
-from bench.places import COUNTED, NATIVE, Place
+from bench import snapshots
+from bench.monitors import (BARE, BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, SCRATCH, Machine,
+                            Monitor)
+from bench.places import COUNTED, NATIVE, NATIVE_SLOW, Place
 from bench.process import TIMEOUT_S, BenchError, Process
 
 MEMORY_MIB = 256
 ROOTFS = BUILD / "guest/rootfs.img"
 
-# Where the freestanding guest keeps the data that it moves.
-SCRATCH = 16 << 20
 FRAME_SIZE = 1514
 STREAM_SIZE = 64 << 10
 TAP = "bench0"
 
 
 @dataclass(frozen=True)
+class Case:
+    name: str
+    # Takes an empty directory for its own files.
+    sample: Callable[[Path], float]
+    # What it runs and reads, beyond hutch's own files.
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Target:
-    """The most that hutch's median may be: in the measure's unit, or as a ratio to a peer's."""
+    """The most that the first case's median may be: in the unit, or as a ratio to another's."""
 
     limit: float
-    peer: Monitor | None = None
+    ratio_to: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,10 +44,12 @@ class Measure:
     title: str
     unit: str
     place: Place
-    # Takes an empty directory for its own files.
-    sample: Callable[[Monitor, Path], float]
-    monitors: tuple[Monitor, ...]
+    cases: tuple[Case, ...]
     target: Target
+
+
+def on_each(sample: Callable[[Monitor, Path], float], *monitors: Monitor) -> tuple[Case, ...]:
+    return tuple(Case(it.name, partial(sample, it), it.files) for it in monitors)
 
 
 def spawn_to_init(monitor: Monitor, directory: Path) -> float:
@@ -81,8 +93,8 @@ def resident_memory(monitor: Monitor, directory: Path) -> float:
     script = [f"blk-read 0 0 {SCRATCH} {1 << 20}", f"net-receive {SCRATCH} {FRAME_SIZE}",
               f"net-send {SCRATCH} {FRAME_SIZE}"]
     script += ["vsock-dial 1", "halt"] if monitor.has_vsock else ["halt"]
-    machine = Machine(BUILD / "tests/bare/bare-pvh.elf", f'bare="{"; ".join(script)}"',
-                      MEMORY_MIB, ROOTFS, TAP, directory / "vsock")
+    machine = Machine(BARE, f'bare="{"; ".join(script)}"', MEMORY_MIB, ROOTFS, TAP,
+                      directory / "vsock")
 
     with (socket.create_server(f"{machine.vsock}_1", family=socket.AF_UNIX) as server,
           Process(monitor.command(machine, directory)) as process):
@@ -94,9 +106,28 @@ def resident_memory(monitor: Monitor, directory: Path) -> float:
         return resident_outside_ram(process)
 
 
+def diffs(sample: Callable[[int, int, Path], float]) -> tuple[Case, ...]:
+    return tuple(Case(f"{dirty_mib} MiB of {memory_mib}", partial(sample, memory_mib, dirty_mib))
+                 for dirty_mib, memory_mib in ((16, 4096), (16, 128), (4, 4096), (64, 4096)))
+
+
 MEASURES = {measure.name: measure for measure in (
-    Measure("boot", "Spawn to Linux init", "ms", COUNTED, spawn_to_init,
-            (HUTCH, QEMU_MICROVM, QEMU_STRIPPED), Target(0.6, QEMU_MICROVM)),
-    Measure("memory", "Resident memory outside guest RAM", "KiB", NATIVE, resident_memory,
-            (HUTCH, QEMU_STRIPPED), Target(1536)),
+    Measure("boot", "Spawn to Linux init", "ms", COUNTED,
+            on_each(spawn_to_init, HUTCH, QEMU_MICROVM, QEMU_STRIPPED),
+            Target(0.6, QEMU_MICROVM.name)),
+    Measure("memory", "Resident memory outside guest RAM", "KiB", NATIVE,
+            on_each(resident_memory, HUTCH, QEMU_STRIPPED), Target(1536)),
+    Measure("restore", "Spawn to a restored guest's first reply", "ms", NATIVE,
+            (Case("4096 MiB", partial(snapshots.spawn_to_reply, 4096)),
+             Case("128 MiB", partial(snapshots.spawn_to_reply, 128))), Target(1.5, "128 MiB")),
+    Measure("pause", "Longest wait for a guest that is being saved", "ms", NATIVE_SLOW,
+            (Case("live", partial(snapshots.longest_wait, snapshots.Vm.save_live)),
+             Case("full", partial(snapshots.longest_wait, snapshots.Vm.save)),
+             Case("live, by pause_us", snapshots.reported_pause)), Target(1 / 20, "full")),
+    Measure("diff-time", "Time to save a diff, by what is dirty", "ms", NATIVE_SLOW,
+            diffs(snapshots.diff_time), Target(1.5, "16 MiB of 128")),
+    Measure("diff-size", "Size of a diff, by what is dirty", "MiB", NATIVE_SLOW,
+            diffs(snapshots.diff_size), Target(1.01, "16 MiB of 128")),
+    Measure("clones", f"Private memory of each of {snapshots.CLONES} idle clones", "KiB",
+            NATIVE_SLOW, (Case("hutch", snapshots.private_memory),), Target(512)),
 )}

@@ -9,6 +9,10 @@ from typing import Callable
 CHECKOUT = Path(__file__).resolve().parents[1]
 BUILD = CHECKOUT / "build"
 
+# The freestanding guest, and where it keeps the data that it moves.
+BARE = BUILD / "tests/bare/bare-pvh.elf"
+SCRATCH = 16 << 20
+
 
 @dataclass(frozen=True)
 class Machine:

@@ -25,4 +25,5 @@ def in_counted_lab(files: list[str]) -> list[str]:
 
 
 NATIVE = Place("native", in_own_network, default_runs=21)
+NATIVE_SLOW = Place("native", in_own_network, default_runs=5)
 COUNTED = Place("counted lab", in_counted_lab, default_runs=5)

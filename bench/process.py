@@ -18,6 +18,7 @@ class BenchError(Exception):
 class Mapping:
     size_kib: int
     resident_kib: int
+    private_kib: int  # written by this process, and shared with no other
     is_writable: bool
 
 
@@ -26,8 +27,8 @@ class Process:
         self._output = b""
         self._pipe, write_end = os.pipe()
         self._spawned_ns = time.monotonic_ns()
-        self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=write_end,
-                                         stderr=write_end)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=write_end,
+                                         stderr=write_end, bufsize=0)
         os.close(write_end)
 
     def __enter__(self) -> "Process":
@@ -35,7 +36,7 @@ class Process:
 
     def __exit__(self, *exception: object) -> None:
         self._process.kill()
-        self._process.wait()
+        self._process.communicate()
         os.close(self._pipe)
 
     def wait_for(self, text: str) -> float:
@@ -49,9 +50,16 @@ class Process:
             self._output += data
         return (time.monotonic_ns() - self._spawned_ns) / 1e6
 
+    def ask(self, line: str, answer: str) -> float:
+        """Types a line, and then waits as wait_for() does for an answer that is new."""
+        assert self._process.stdin
+        self._output = b""
+        self._process.stdin.write(f"{line}\n".encode())
+        return self.wait_for(answer)
+
     def mappings(self) -> list[Mapping]:
         lines = [line.split() for line in Path(f"/proc/{self._process.pid}/smaps").open()]
-        sizes, resident, flags = ([line[1:] for line in lines if line[0] == key]
-                                  for key in ("Size:", "Rss:", "VmFlags:"))
-        return [Mapping(int(size[0]), int(rss[0]), "wr" in flag)
-                for size, rss, flag in zip(sizes, resident, flags, strict=True)]
+        columns = ([line[1:] for line in lines if line[0] == key]
+                   for key in ("Size:", "Rss:", "Private_Dirty:", "VmFlags:"))
+        return [Mapping(int(size[0]), int(rss[0]), int(private[0]), "wr" in flags)
+                for size, rss, private, flags in zip(*columns, strict=True)]

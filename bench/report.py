@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from bench.measures import Measure
-from bench.monitors import HUTCH
 
 JSON_VERSION = 1
 
@@ -33,24 +32,28 @@ class Result:
     measure: Measure
     summaries: dict[str, Summary]
 
-    def ratio_to(self, peer: str) -> float:
-        return self.summaries[HUTCH.name].median / self.summaries[peer].median
+    @property
+    def first(self) -> Summary:
+        return self.summaries[self.measure.cases[0].name]
+
+    def ratio_to(self, case: str) -> float:
+        return self.first.median / self.summaries[case].median
 
     @property
     def meets_target(self) -> bool:
         target = self.measure.target
-        if target.peer:
-            return self.ratio_to(target.peer.name) <= target.limit
-        return self.summaries[HUTCH.name].median <= target.limit
+        if target.ratio_to:
+            return self.ratio_to(target.ratio_to) <= target.limit
+        return self.first.median <= target.limit
 
     def as_text(self) -> str:
         measure, target = self.measure, self.measure.target
-        runs = len(self.summaries[HUTCH.name].samples)
+        runs = len(self.first.samples)
         lines = [f"{measure.title} ({measure.unit}; {measure.place.name}; {runs} runs)",
-                 f"  {'':24}{'median':>10}{'p99':>10}{'spread':>10}{'hutch/this':>12}"]
+                 f"  {'':24}{'median':>10}{'p99':>10}{'spread':>10}{'first/this':>12}"]
         lines += [f"  {name:24}{it.median:10.1f}{it.p99:10.1f}{it.spread:10.1%}"
-                  f"{self.ratio_to(name):12.2f}" for name, it in self.summaries.items()]
-        unit = f"of {target.peer.name}" if target.peer else measure.unit
+                  f"{self.ratio_to(name):12.3f}" for name, it in self.summaries.items()]
+        unit = f"of {target.ratio_to}" if target.ratio_to else measure.unit
         verdict = "met" if self.meets_target else "MISSED"
         return "\n".join([*lines, f"  target: at most {target.limit:g} {unit}: {verdict}"])
 
@@ -60,9 +63,9 @@ class Result:
             "title": measure.title,
             "unit": measure.unit,
             "place": measure.place.name,
-            "target": {"limit": target.limit, "ratio_to": target.peer and target.peer.name,
+            "target": {"limit": target.limit, "ratio_to": target.ratio_to,
                        "met": self.meets_target},
-            "monitors": {name: asdict(it) for name, it in self.summaries.items()},
+            "cases": {name: asdict(it) for name, it in self.summaries.items()},
         }
 
 

@@ -5,23 +5,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.measures import MEASURES, Measure
-from bench.monitors import Monitor
+from bench.measures import MEASURES, Case, Measure
 from bench.process import BenchError
 
 
-def take_sample(measure: Measure, monitor: Monitor) -> float:
+def take_sample(case: Case) -> float:
     with tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp") as directory:
-        return measure.sample(monitor, Path(directory))
+        return case.sample(Path(directory))
 
 
 def take_samples(measure: Measure, runs: int) -> dict[str, list[float]]:
-    """The monitors take turns, each round led by the next. The first round only warms caches."""
-    samples: dict[str, list[float]] = {monitor.name: [] for monitor in measure.monitors}
+    """The cases take turns, each round led by the next. The first round only warms caches."""
+    samples: dict[str, list[float]] = {case.name: [] for case in measure.cases}
     for run in range(1 + runs):
-        first = run % len(measure.monitors)
-        for monitor in measure.monitors[first:] + measure.monitors[:first]:
-            samples[monitor.name].append(take_sample(measure, monitor))
+        first = run % len(measure.cases)
+        for case in measure.cases[first:] + measure.cases[:first]:
+            samples[case.name].append(take_sample(case))
     return {name: values[1:] for name, values in samples.items()}
 
 

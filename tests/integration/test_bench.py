@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from bench.measures import MEASURES, Target
+from bench import snapshots
+from bench.measures import MEASURES, Case, Target
 from bench.monitors import CHECKOUT, HUTCH, QEMU_MICROVM
 from bench.process import BenchError, Process
 from bench.report import Result, summarize
@@ -19,15 +20,15 @@ def test_summary_has_the_median_p99_and_spread():
     assert (summary.median, summary.p99, summary.spread) == (101, 199, 200 / 101)
 
 
-def test_monitors_take_turns_and_the_first_round_is_dropped():
+def test_cases_take_turns_and_the_first_round_is_dropped():
     ticks = iter(range(6))
-    measure = replace(MEASURES["boot"], monitors=(HUTCH, QEMU_MICROVM),
-                      sample=lambda monitor, directory: next(ticks))
-    assert take_samples(measure, 2) == {HUTCH.name: [3, 4], QEMU_MICROVM.name: [2, 5]}
+    measure = replace(MEASURES["boot"],
+                      cases=tuple(Case(name, lambda directory: next(ticks)) for name in "ab"))
+    assert take_samples(measure, 2) == {"a": [3, 4], "b": [2, 5]}
 
 
 @pytest.mark.parametrize("target, verdict", [
-    (Target(0.6, QEMU_MICROVM), "met"), (Target(0.59, QEMU_MICROVM), "MISSED"),
+    (Target(0.6, QEMU_MICROVM.name), "met"), (Target(0.59, QEMU_MICROVM.name), "MISSED"),
     (Target(60), "met"), (Target(59), "MISSED"),
 ])
 def test_report_says_whether_the_target_is_met(target, verdict):
@@ -46,5 +47,11 @@ def test_monitor_keeps_within_its_memory_target(tmp_path):
     report = tmp_path / "bench.json"
     subprocess.run([sys.executable, "-m", "bench", "memory", "--runs", "1", "--json", report],
                    cwd=CHECKOUT, check=True)
-    [sample] = json.loads(report.read_text())["measures"]["memory"]["monitors"]["hutch"]["samples"]
+    [sample] = json.loads(report.read_text())["measures"]["memory"]["cases"]["hutch"]["samples"]
     assert 0 < sample <= 1536
+
+
+@pytest.mark.kvm
+@pytest.mark.parametrize("memory_mib", [128, 4096])
+def test_size_of_a_diff_follows_the_dirty_pages_and_not_the_ram(tmp_path, memory_mib):
+    assert 1 <= snapshots.diff_size(memory_mib, 1, tmp_path) < 1.25

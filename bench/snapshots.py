@@ -1,0 +1,159 @@
+"""Samples of saving and restoring the freestanding guest."""
+
+import atexit
+import contextlib
+import functools
+import http.client
+import json
+import os
+import socket
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Callable, TypeVar
+
+from bench.monitors import BARE, BUILD, SCRATCH
+from bench.process import TIMEOUT_S, BenchError, Process
+
+T = TypeVar("T")
+
+MIB = 1 << 20
+CLONES = 100
+IN_USE_MIB = 1024
+DIRTY_BYTES_PER_S = 25 * MIB
+DIRTY_PIECE = MIB // 4
+
+
+def files_in(directory: Path) -> dict[str, Path]:
+    return {"snapshot_path": directory / "state", "mem_file_path": directory / "memory"}
+
+
+class Vm(Process):
+    """A hutch-vmm, and a connection to its API."""
+
+    def __init__(self, directory: Path, name: str) -> None:
+        path = directory / f"{name}.sock"
+        self._api = http.client.HTTPConnection("localhost")
+        self._api.sock = stream = socket.socket(socket.AF_UNIX)
+        super().__init__([str(BUILD / "hutch-vmm"), "--api-sock", str(path), "--level", "Error"])
+        deadline = time.monotonic() + TIMEOUT_S
+        while stream.connect_ex(str(path)) and time.monotonic() < deadline:
+            time.sleep(0.0001)
+        stream.settimeout(TIMEOUT_S)
+
+    def __enter__(self) -> "Vm":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._api.close()
+        super().__exit__(*exception)
+
+    def request(self, method: str, path: str, **body: object) -> Any:
+        self._api.request(method, path, json.dumps(body, default=str))
+        reply = self._api.getresponse()
+        text = reply.read().decode()
+        if reply.status >= 300:
+            raise BenchError(f"{method} {path}: {text}")
+        return text and json.loads(text)
+
+    def boot(self, memory_mib: int, in_use_mib: int, is_tracked: bool = False) -> None:
+        self.request("PUT", "/machine-config", vcpu_count=1, mem_size_mib=memory_mib,
+                     track_dirty_pages=is_tracked)
+        self.request("PUT", "/boot-source", kernel_image_path=BARE, boot_args='bare="shell"')
+        self.request("PUT", "/actions", action_type="InstanceStart")
+        self.wait_for("shell:\n")
+        for start in range(0, in_use_mib * MIB, 16 * MIB):
+            self.fill(start, 16 * MIB)
+
+    def fill(self, start: int, size: int) -> None:
+        self.ask(f"fill {SCRATCH + start} {size} 1", "fill:\n")
+
+    def save(self, directory: Path, type: str = "Full") -> None:
+        self.request("PATCH", "/vm", state="Paused")
+        self.request("PUT", "/snapshot/create", snapshot_type=type, **files_in(directory))
+        self.request("PATCH", "/vm", state="Resumed")
+
+    def save_live(self, directory: Path) -> float:
+        """Returns the milliseconds of pause that the monitor reports."""
+        reply = self.request("PUT", "/snapshot/create", live=True, **files_in(directory))
+        return float(reply["pause_us"]) / 1000
+
+    def load(self, directory: Path) -> None:
+        self.request("PUT", "/snapshot/load", resume_vm=True, **files_in(directory))
+
+
+def make_snapshot(memory_mib: int, directory: Path) -> None:
+    with Vm(directory, "parent") as parent:
+        parent.boot(memory_mib, 16)
+        parent.save(directory)
+
+
+def spawn_to_reply(memory_mib: int, directory: Path) -> float:
+    make_snapshot(memory_mib, directory)
+    with Vm(directory, "clone") as clone:
+        clone.load(directory)
+        return clone.ask("ram", "ram:")
+
+
+@functools.cache
+def large_vm() -> Vm:
+    """Samples share it, since touching its memory can take far longer than they do."""
+    stack = contextlib.ExitStack()
+    directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp"))
+    atexit.register(stack.close)
+    vm = stack.enter_context(Vm(Path(directory), "vm"))
+    vm.boot(IN_USE_MIB + SCRATCH // MIB, IN_USE_MIB)
+    return vm
+
+
+def save_while_dirtying(save: Callable[[Vm, Path], T], directory: Path) -> tuple[float, T]:
+    """Returns the longest wait for the guest to rewrite a piece, and what the save returned."""
+    vm = large_vm()
+    start, written, longest_s = time.monotonic(), 0, 0.0
+    with ThreadPoolExecutor() as pool:
+        saving = pool.submit(save, vm, directory)
+        while not saving.done():
+            asked = time.monotonic()
+            vm.fill(written % (IN_USE_MIB * MIB), DIRTY_PIECE)
+            longest_s = max(longest_s, time.monotonic() - asked)
+            written += DIRTY_PIECE
+            time.sleep(max(0, start + written / DIRTY_BYTES_PER_S - time.monotonic()))
+    return longest_s * 1000, saving.result()
+
+
+def longest_wait(save: Callable[[Vm, Path], object], directory: Path) -> float:
+    return save_while_dirtying(save, directory)[0]
+
+
+def reported_pause(directory: Path) -> float:
+    return save_while_dirtying(Vm.save_live, directory)[1]
+
+
+def diff_time(memory_mib: int, dirty_mib: int, directory: Path) -> float:
+    with Vm(directory, "vm") as vm:
+        vm.boot(memory_mib, 16, is_tracked=True)
+        (directory / "base").mkdir()
+        vm.save(directory / "base")
+        vm.fill(0, dirty_mib * MIB)
+        start = time.monotonic()
+        vm.save(directory, "Diff")
+        return (time.monotonic() - start) * 1000
+
+
+def diff_size(memory_mib: int, dirty_mib: int, directory: Path) -> float:
+    diff_time(memory_mib, dirty_mib, directory)
+    return os.stat(directory / "memory").st_blocks * 512 / MIB
+
+
+def private_memory(directory: Path) -> float:
+    """Each clone has read a mebibyte that its parent wrote, and halted."""
+    make_snapshot(128, directory)
+    with contextlib.ExitStack() as stack:
+        clones = []
+        for number in range(CLONES):
+            clones.append(clone := stack.enter_context(Vm(directory, f"clone{number}")))
+            clone.load(directory)
+            clone.ask(f"crc {SCRATCH} {MIB}; halt", "halt:\n")
+        total_kib = sum(it.private_kib for clone in clones for it in clone.mappings())
+    return total_kib / CLONES
