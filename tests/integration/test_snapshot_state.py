@@ -12,7 +12,7 @@ import pytest
 
 from harness.bare import SCRATCH, BareGuest, pattern
 from harness.monitor import VMM
-from harness.snapshot import Snapshot, StateFile
+from harness.snapshot import Records, Snapshot, StateFile
 
 pytestmark = pytest.mark.kvm
 
@@ -70,7 +70,7 @@ def flip(data, offset):
     (lambda data: flip(data, -1), "checksum"),
     (lambda data: b"\0" + struct.pack("<Q", 0x0710198486640000) + data, "Firecracker"),
 ])
-def test_file_that_is_not_whole_or_not_ours_is_refused_by_name(saved, changed, monitor, spoil, cause):
+def test_file_that_is_damaged_or_not_ours_is_refused_by_name(saved, changed, monitor, spoil, cause):
     changed.state.write_bytes(spoil(saved.state.read_bytes()))
     assert cause in changed.refusal(monitor)
     described = describe(changed.state)
@@ -95,6 +95,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((StateFile.MACHINE, 1), 1, "follow the last vCPU"),
     ((StateFile.MACHINE, 1), 3, "vCPU 2"),
     ((StateFile.MACHINE, 2), 2**44 + 32, "mem_size_mib"),
+    ((StateFile.DRIVE, 1), b"", "has no id"),
     ((StateFile.DRIVE, 7), 2, "engine"),
     ((StateFile.DRIVE, 2), b"/no/disk", "/no/disk"),
     ((*TRANSPORT, 1), 0x4, "status"),
@@ -103,12 +104,23 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((*QUEUE, 4), 32 * MIB - 4, "queue 0: it is not in RAM"),
     ((*QUEUE, 6), 9, "in flight"),
 ])
-def test_valid_checksum_does_not_excuse_impossible_state(saved, changed, monitor, tags, value, cause):
+def test_valid_checksum_excuses_no_impossible_state(saved, changed, monitor, tags, value, cause):
     state = StateFile(saved.state)
     state.records.set(tags, value)
     state.write(changed.state)
     assert cause in changed.refusal(monitor)
     assert not (monitor.directory / "vsock").exists()
+
+
+@pytest.mark.parametrize("record, cause", [
+    ([StateFile.DRIVE, Records([[1, b"d"]])], "saved twice"),
+    ([StateFile.INTERFACE, Records([[1, b"eth0"], [5, bytes([67])]])], "mtu"),
+])
+def test_device_that_the_api_would_not_add_is_refused(saved, changed, monitor, record, cause):
+    state = StateFile(saved.state)
+    state.records.insert(state.records.index(state.records.record(StateFile.STAMPS)), record)
+    state.write(changed.state)
+    assert cause in changed.refusal(monitor)
 
 
 def test_garbage_behind_a_valid_checksum_is_refused_or_loaded_and_never_crashes(saved, changed,

@@ -1,3 +1,5 @@
+#include <linux/if_ether.h>
+
 #include "base/formats/state_file.h"
 #include "base/text.h"
 #include "vmm/arch.h"
@@ -33,6 +35,21 @@ static int check_overrides_were_used(const struct vm_spec *spec,
 	return 0;
 }
 
+/* What the API's schema rules out, and a second record, which would replace the first. */
+static int check_device(const struct vm_spec *spec, const struct device_config *config,
+			struct error *err)
+{
+	const char *id = spec_device_id(config);
+
+	if (!*id && (config->kind == DEVICE_BLK || config->kind == DEVICE_NET))
+		return error_set(err, "a drive or an interface has no id");
+	if (config->kind == DEVICE_NET && config->net.mtu && config->net.mtu < ETH_MIN_MTU)
+		return error_set(err, "interface %s: its mtu is below %d", id, ETH_MIN_MTU);
+	if (spec_find_device(spec, config->kind, id))
+		return error_set(err, "a device is saved twice");
+	return 0;
+}
+
 /* Returns 0 when there is no further device. */
 static int add_device(struct vm_spec *spec, struct state_reader *in,
 		      const struct snapshot_source *source, struct error *err)
@@ -42,7 +59,8 @@ static int add_device(struct vm_spec *spec, struct state_reader *in,
 	bool is_drive = device.kind == DEVICE_BLK;
 
 	apply_overrides(&device, source);
-	if (found > 0 && ((is_drive && drives_override(&device.blk, source, err) < 0) ||
+	if (found > 0 && (check_device(spec, &device, err) < 0 ||
+			  (is_drive && drives_override(&device.blk, source, err) < 0) ||
 			  spec_put_device(spec, &device, err) < 0))
 		found = -1;
 	if (is_drive)
