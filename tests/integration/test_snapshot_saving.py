@@ -149,9 +149,9 @@ def test_kill_leaves_the_old_snapshot_or_the_new_one_or_a_pair_that_one_rename_m
     assert len(outcomes) - outcomes.count(1) - outcomes.count(2) == 2
 
 
-def test_kill_in_a_merge_in_place_never_leaves_a_mixture_that_loads(spawn_bare, snapshots, tmp_path):
-    outcomes = [outcome for _, outcome in outcomes_of_kills(spawn_bare, snapshots, tmp_path, "Diff")]
-    refusals = [outcome for outcome in outcomes if outcome not in (1, 2)]
+def test_kill_in_a_merge_in_place_leaves_no_mixture_that_loads(spawn_bare, snapshots, tmp_path):
+    outcomes = outcomes_of_kills(spawn_bare, snapshots, tmp_path, "Diff")
+    refusals = [outcome for _, outcome in outcomes if outcome not in (1, 2)]
     assert refusals and all("another snapshot" in fault for fault in refusals)
 
 
@@ -231,7 +231,7 @@ def test_guest_that_ends_during_a_live_snapshot_does_not_take_it_along(held, spa
     assert seed_of(held.snapshot.load(spawn_bare())) == 1
 
 
-def test_killed_writer_fails_its_snapshot_and_no_dirty_page_is_forgotten(held, spawn_bare, tmp_path):
+def test_killed_writer_fails_its_snapshot_and_forgets_no_dirty_page(held, spawn_bare, tmp_path):
     os.kill(held.writer_pid, signal.SIGKILL)
     assert "killed by signal 9" in held.connection.reply().fault
     assert not list(tmp_path.glob("held*"))
@@ -240,6 +240,17 @@ def test_killed_writer_fails_its_snapshot_and_no_dirty_page_is_forgotten(held, s
     with held.snapshot.memory.open("wb") as file:
         file.truncate(64 * MIB)
     assert seed_of(held.snapshot.take(held.guest, "Diff").load(spawn_bare())) == 1
+
+
+def test_signal_to_the_writer_leaves_the_monitor_its_console(held):
+    def stream_flags():
+        infos = (Path(f"/proc/{held.monitor_pid}/fdinfo/{fd}").read_text() for fd in (0, 1))
+        return [line for info in infos for line in info.splitlines() if line.startswith("flags")]
+
+    before = stream_flags()
+    os.kill(held.writer_pid, signal.SIGTERM)
+    assert "killed by signal 15" in held.release().fault
+    assert stream_flags() == before
 
 
 def test_client_that_leaves_during_a_live_snapshot_does_not_stop_it(held, spawn_bare):
@@ -259,8 +270,7 @@ def test_writer_dies_with_its_monitor(held):
     assert not held.snapshot.state.exists()
 
 
-def test_counting_guest_skips_and_repeats_no_number_across_generations(spawn_monitor,
-                                                                            snapshots):
+def test_counting_guest_skips_and_repeats_no_number_across_generations(spawn_monitor, snapshots):
     guest = spawn_monitor("--level", "Off")
     guest.put("/boot-source", boot_source("count"))
     guest.start()

@@ -94,7 +94,7 @@ def test_every_kind_of_save_and_load_works_in_a_jail(backend):
     with Jail(VMM) as first, Jail(VMM) as second:
         guest = start_in(first)
         (first.root / "kernel").write_bytes(KERNELS["pvh"].read_bytes())
-        guest.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": 18, "track_dirty_pages": True})
+        guest.put("/machine-config", dict(vcpu_count=1, mem_size_mib=18, track_dirty_pages=True))
         guest.boot(**boot_source("shell") | {"kernel_image_path": "kernel"})
         saved = Snapshot.named("/", "a").take(guest).take(guest, live=True)
         guest.run("fill", SCRATCH, FILLED, 1)

@@ -13,6 +13,10 @@ static _Noreturn void run(struct writer *writer, pid_t monitor)
 {
 	struct error err;
 
+	/* The monitor's handlers would give back the console, which it is still using. */
+	for (int number = 1; number < SIGRTMIN; number++)
+		if (number != SIGSYS)
+			signal(number, SIG_DFL);
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != monitor)
 		_exit(EXIT_FAILURE);
 	if (writer->write(writer, &err) == 0)
