@@ -11,7 +11,6 @@
 #include <endian.h>
 #include <sys/mman.h>
 
-#include "base/text.h"
 #include "devices/vsock_mux.h"
 
 enum {
@@ -184,6 +183,11 @@ const struct metric_field vsock_metrics[] = {
 	METRIC_END,
 };
 
+bool vsock_listens_at(const struct virtio_dev *dev, const char *path)
+{
+	return vsock_mux_listens_at(&to_vsock(dev)->mux, path);
+}
+
 struct virtio_dev *vsock_open(const struct vsock_config *config, const struct virtio_dev *replaced,
 			      struct error *err)
 {
@@ -197,7 +201,8 @@ struct virtio_dev *vsock_open(const struct vsock_config *config, const struct vi
 		return NULL;
 	}
 	if (vsock_mux_init(&vsock->mux, &vsock->dev.queues[QUEUE_RX], config->uds_path,
-			   old && text_equal(old->path, config->uds_path) ? old : NULL, err) < 0) {
+			   old && vsock_mux_listens_at(old, config->uds_path) ? old : NULL,
+			   err) < 0) {
 		error_prefix(err, "vsock");
 		munmap(vsock, sizeof(*vsock));
 		return NULL;

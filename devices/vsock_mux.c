@@ -377,7 +377,7 @@ int vsock_mux_init(struct vsock_mux *mux, struct virtq *rx, const char *path,
 	madvise(mux->pool, sizeof(*mux->pool), MADV_NOHUGEPAGE);
 
 	mux->listen_fd = sharer ? fcntl(sharer->listen_fd, F_DUPFD_CLOEXEC, 0) : unix_listen(path);
-	if (mux->listen_fd < 0) {
+	if (mux->listen_fd < 0 || lstat(path, &mux->file) < 0) {
 		error_errno(err, "cannot listen on %s", path);
 		vsock_mux_destroy(mux);
 		return -1;
@@ -393,4 +393,13 @@ void vsock_mux_destroy(struct vsock_mux *mux)
 {
 	close_fd(&mux->listen_fd);
 	munmap(mux->pool, sizeof(*mux->pool));
+}
+
+/* A bound socket holds its inode, so no other file can have that number. */
+bool vsock_mux_listens_at(const struct vsock_mux *mux, const char *path)
+{
+	struct stat file;
+
+	return lstat(path, &file) == 0 && file.st_dev == mux->file.st_dev &&
+	       file.st_ino == mux->file.st_ino;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "base/loop.h"
@@ -18,6 +19,7 @@ struct vsock_slot;
 struct vsock_mux {
 	struct loop *loop;
 	char path[MEMBER_SIZE(struct sockaddr_un, sun_path)];
+	struct stat file; /* that was made at the path */
 	int listen_fd;
 	struct watch listener;
 	struct timer listener_rest;
@@ -44,6 +46,7 @@ struct vsock_mux {
 MUST_CHECK int vsock_mux_init(struct vsock_mux *mux, struct virtq *rx, const char *path,
 			      const struct vsock_mux *sharer, struct error *err);
 void vsock_mux_destroy(struct vsock_mux *mux);
+bool vsock_mux_listens_at(const struct vsock_mux *mux, const char *path);
 
 /* Until it is started, the host's clients wait in the socket's backlog. */
 MUST_CHECK int vsock_mux_start(struct vsock_mux *mux, struct loop *loop, struct error *err);

@@ -185,15 +185,17 @@ static void settle(struct vm_spec *spec, unsigned int i)
 	devices[i] = moved;
 }
 
-static void retire(struct spec_device *old, const struct device_config *new)
+static void retire(struct spec_device *old, const struct spec_device *successor)
 {
-	if (new->kind == DEVICE_VSOCK &&
-	    !text_equal(old->config.vsock.uds_path, new->vsock.uds_path))
-		unlink(old->config.vsock.uds_path);
-	if (new->kind == DEVICE_NET && net_has_mmds(old->dev))
+	const char *path = old->config.vsock.uds_path;
+
+	if (old->config.kind == DEVICE_VSOCK && vsock_listens_at(old->dev, path) &&
+	    !vsock_listens_at(successor->dev, path))
+		unlink(path);
+	if (old->config.kind == DEVICE_NET && net_has_mmds(old->dev))
 		log_warn("Interface %s is replaced, and has no metadata service until the next "
 			 "PUT /mmds/config.",
-			 new->net.id);
+			 old->config.net.id);
 	free_device(old);
 }
 
@@ -250,7 +252,7 @@ int spec_put_device(struct vm_spec *spec, const struct device_config *config, st
 	}
 
 	if (old)
-		retire(old, config);
+		retire(old, device);
 	else
 		spec->device_count++;
 	spec->devices[slot] = device;

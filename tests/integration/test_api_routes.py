@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness.bare import boot_source
-from harness.monitor import VMM
+from harness.monitor import VMM, Connection
 
 AFTER = "The requested operation is not supported after starting the microVM."
 BEFORE = "The requested operation is not supported before starting the microVM."
@@ -149,6 +149,26 @@ def test_deprecated_field_is_flagged_in_the_reply(monitor):
     vsock = {"guest_cid": 3, "uds_path": "v.sock"}
     assert monitor.put("/vsock", vsock | {"vsock_id": "1"}).headers["Deprecation"] == "true"
     assert "Deprecation" not in monitor.put("/vsock", vsock | {"vsock_id": None}).headers
+
+
+@pytest.mark.parametrize("path", ["v.sock", "./v.sock"])
+@pytest.mark.parametrize("removed", [False, True])
+def test_vsock_that_is_put_again_listens_even_if_its_socket_was_removed(monitor, path, removed):
+    monitor.put("/vsock", {"guest_cid": 3, "uds_path": "v.sock"})
+    if removed:
+        (monitor.directory / "v.sock").unlink()
+    monitor.put("/vsock", {"guest_cid": 4, "uds_path": path})
+    Connection(monitor.directory / "v.sock").close()
+
+
+def test_vsock_that_moves_leaves_another_file_at_its_old_path_alone(monitor):
+    old = monitor.directory / "old"
+    monitor.put("/vsock", {"guest_cid": 3, "uds_path": old})
+    old.unlink()
+    old.write_text("mine")
+    assert "in use" in monitor.request("PUT", "/vsock", {"guest_cid": 3, "uds_path": old}).fault
+    monitor.put("/vsock", {"guest_cid": 3, "uds_path": "new"})
+    assert old.read_text() == "mine"
 
 
 def test_logger_keeps_what_is_left_out_but_the_level(spawn_monitor, tmp_path):
