@@ -11,6 +11,17 @@ static void interrupt(int signal)
 {
 }
 
+/* A parent may have left the signal blocked. */
+static bool catch_alarm(void)
+{
+	sigset_t alarm;
+
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	return sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL) == 0 &&
+	       sigprocmask(SIG_UNBLOCK, &alarm, NULL) == 0;
+}
+
 /* The alarm repeats, in case the first one comes before the call that it is meant for. */
 static void set_alarm(suseconds_t period_us)
 {
@@ -19,7 +30,7 @@ static void set_alarm(suseconds_t period_us)
 	static bool handled;
 
 	if (!handled)
-		handled = !sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+		handled = catch_alarm();
 	setitimer(ITIMER_REAL, &timer, NULL);
 }
 

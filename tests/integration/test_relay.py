@@ -108,13 +108,14 @@ def test_command_that_ignores_a_signal_has_only_the_grace(local_agent):
         assert process.wait(DEADLINE_S) == 130
 
 
-def test_stalled_reader_does_not_hold_up_a_signal(local_agent, tmp_path):
+@pytest.mark.parametrize("inherited", [[], ["env", "--block-signal=ALRM"]], ids=["plain", "masked"])
+def test_stalled_reader_does_not_hold_up_a_signal(local_agent, tmp_path, inherited):
     def pipe_is_full():
         (queued,) = struct.unpack("i", fcntl.ioctl(process.stdout, termios.FIONREAD, bytes(4)))
         return queued == fcntl.fcntl(process.stdout, fcntl.F_GETPIPE_SZ)
 
     script = f"trap 'touch {tmp_path}/seen' TERM; cat /dev/zero"
-    with running(relay(local_agent, script)) as process:
+    with running([*inherited, *relay(local_agent, script)]) as process:
         wait_until(pipe_is_full, "the pipe to fill")
         process.terminate()
         wait_until((tmp_path / "seen").exists, "the signal to arrive")
