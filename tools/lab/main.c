@@ -2,6 +2,7 @@
 #include <paths.h>
 #include <sys/mman.h>
 
+#include "base/fd.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "guest/protocol.h"
@@ -63,16 +64,6 @@ static void print_help(void)
 	       "Exits with CMD's code, or with %d if the lab itself fails.\n\n",
 	       EXIT_LAB_FAILED);
 	options_print_help(option_table, stdout);
-}
-
-/* Otherwise a socket of ours could be taken for one of them. */
-static int fill_standard_streams(struct error *err)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-			return error_errno(err, "cannot open /dev/null");
-	}
-	return 0;
 }
 
 static int open_log(const char *path, struct error *err)
@@ -183,7 +174,9 @@ static int run(struct arguments *args, char *const *argv, int *exit_code, struct
 	char default_shell[] = _PATH_BSHELL;
 	char *shell[] = { getenv("SHELL") ?: default_shell, NULL };
 
-	if (fill_standard_streams(err) < 0 || describe_lab(args, err) < 0)
+	if (fd_reserve_standard() < 0)
+		return error_errno(err, "cannot open /dev/null");
+	if (describe_lab(args, err) < 0)
 		return -1;
 
 	AUTO_CLOSE int port = qemu_start(&args->lab, err);
