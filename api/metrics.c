@@ -15,7 +15,7 @@
 
 static struct {
 	struct monitor *monitor; /* NULL until there is a file */
-	pid_t pid; /* a snapshot's writer has a copy of all this */
+	pid_t pid;		 /* a snapshot's writer has a copy of all this */
 	int fd;
 	struct timer period;
 	struct watch room; /* stays stopped for a regular file */

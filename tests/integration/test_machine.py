@@ -74,7 +74,8 @@ def threads(monitor):
 def add_devices(monitor):
     (monitor.directory / "disk").write_bytes(bytes(4096))
     for name in "ab":
-        monitor.put(f"/drives/{name}", dict(drive_id=name, path_on_host="disk", is_root_device=False))
+        monitor.put(f"/drives/{name}",
+                    dict(drive_id=name, path_on_host="disk", is_root_device=False))
     monitor.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
     monitor.put("/entropy", {})
 

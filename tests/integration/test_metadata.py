@@ -75,7 +75,8 @@ def test_misspelt_path_or_broken_body_leaves_the_data(monitor):
 
 
 @pytest.mark.parametrize("args, limit", [
-    ([], 51200), (["--mmds-size-limit", 100], 100), (["--http-api-max-payload-size", 90000], 90000)])
+    ([], 51200), (["--mmds-size-limit", 100], 100),
+    (["--http-api-max-payload-size", 90000], 90000)])
 def test_data_over_the_limit_gets_413_and_changes_nothing(spawn_monitor, args, limit):
     monitor = spawn_monitor(*args)
     half = {"a": "x" * (limit // 2)}

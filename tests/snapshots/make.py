@@ -4,8 +4,9 @@ Usage: PYTHONPATH=tests/integration python3 tests/snapshots/make.py
 Adds a snapshot in the current format, for every later release to load. Run it once for each new
 format version, and never replace its files.
 
-The guest is the freestanding one, with a drive named `disk`, an interface `eth0`, vsock and entropy,
-and 256 bytes of pattern 1 at SCRATCH. Its CPU is then cut down to what any x86_64 host has.
+The guest is the freestanding one, with a drive named `disk`, an interface `eth0`, vsock and
+entropy, and 256 bytes of pattern 1 at SCRATCH. Its CPU is then cut down to what any x86_64
+host has.
 """
 
 import gzip
@@ -67,7 +68,8 @@ def main():
         assert not path.exists(), f"{path} has been released"
         make_portable(state.records)
         state.write(path)
-        path.with_suffix(".mem.gz").write_bytes(gzip.compress(snapshot.memory.read_bytes(), mtime=0))
+        memory = gzip.compress(snapshot.memory.read_bytes(), mtime=0)
+        path.with_suffix(".mem.gz").write_bytes(memory)
 
 
 if __name__ == "__main__":
