@@ -1,5 +1,7 @@
 #include "api/config.h"
 
+#include "api/balloon.h"
+#include "api/cpu_config.h"
 #include "api/logger.h"
 #include "api/metadata.h"
 #include "api/metrics.h"
@@ -19,8 +21,8 @@ const struct config_section config_sections[] = {
 	{ "mmds-config", &mmds_config_object },
 	{ "vsock", &vsock_object },
 	{ "entropy", &entropy_object },
-	{ "balloon", .unbuilt = "the balloon" },
-	{ "cpu-config", .unbuilt = "a CPU template" },
+	{ "balloon", &balloon_object },
+	{ "cpu-config", &cpu_config_object, SECTION_OR_PATH },
 	{ "memory-hotplug", .unbuilt = "memory hot-plug" },
 	{ "pmem", .flags = SECTION_LIST, .unbuilt = "pmem" },
 	{ 0 },
@@ -41,6 +43,14 @@ static int load_object(struct monitor *monitor, const struct config_section *sec
 	return section->object->apply(monitor, value, err) < 0 ? error_prefix(err, "%s", place) : 0;
 }
 
+static int load_named_file(struct monitor *monitor, const struct config_section *section,
+			   const char *path, struct error *err)
+{
+	AUTO_JSON json_t *json = json_read_file(section->key, path, CONFIG_FILE_MAX, err);
+
+	return json ? load_object(monitor, section, json, section->key, err) : -1;
+}
+
 static int load_section(struct monitor *monitor, const struct config_section *section, json_t *json,
 			struct error *err)
 {
@@ -50,6 +60,8 @@ static int load_section(struct monitor *monitor, const struct config_section *se
 		return section->flags & SECTION_REQUIRED ?
 			       error_set(err, "missing key '%s'", section->key) :
 			       0;
+	if (section->flags & SECTION_OR_PATH && json_is_string(json))
+		return load_named_file(monitor, section, json_string_value(json), err);
 	if (!(section->flags & SECTION_LIST))
 		return load_object(monitor, section, json, section->key, err);
 	if (!json_is_array(json))

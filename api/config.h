@@ -7,6 +7,7 @@ enum {
 	SECTION_REQUIRED = 1 << 0,
 	SECTION_LIST = 1 << 1,
 	SECTION_UNREPORTED = 1 << 2,
+	SECTION_OR_PATH = 1 << 3, /* of a file that holds the object */
 };
 
 struct config_section {

@@ -13,15 +13,6 @@
 #define append(line, ...) text_append(line, METRICS_LINE_SIZE, __VA_ARGS__)
 
 /* clang-format off */
-static const struct metric_field balloon_metrics[] = {
-	METRIC_NEVER("activate_fails"), METRIC_NEVER("inflate_count"),
-	METRIC_NEVER("stats_updates_count"), METRIC_NEVER("stats_update_fails"),
-	METRIC_NEVER("deflate_count"), METRIC_NEVER("event_fails"),
-	METRIC_NEVER("free_page_report_count"), METRIC_NEVER("free_page_report_freed"),
-	METRIC_NEVER("free_page_report_fails"), METRIC_NEVER("free_page_hint_count"),
-	METRIC_NEVER("free_page_hint_freed"), METRIC_NEVER("free_page_hint_fails"), METRIC_END
-};
-
 /* These count MSI-X messages, which only PCI has. */
 static const struct metric_field interrupt_metrics[] = {
 	METRIC_NEVER("triggers"), METRIC_NEVER("config_updates"), METRIC_END
@@ -60,7 +51,6 @@ static const struct group {
 	void *counts; /* NULL for a part that hutch does not have */
 } groups[] = {
 	{ "api_server", api_server_metrics, &api_counts },
-	{ "balloon", balloon_metrics },
 	{ "deprecated_api", api_deprecated_metrics, &api_counts },
 	{ "get_api_requests", api_get_metrics, &api_counts.get },
 	{ "i8042", i8042_metrics, &i8042_counts },
@@ -85,9 +75,8 @@ static const struct device_group {
 	const struct metric_field *table;
 	enum device_kind kind;
 } device_groups[] = {
-	{ "block", blk_metrics, DEVICE_BLK },
-	{ "entropy", rng_metrics, DEVICE_RNG },
-	{ "net", net_metrics, DEVICE_NET },
+	{ "balloon", balloon_metrics, DEVICE_BALLOON }, { "block", blk_metrics, DEVICE_BLK },
+	{ "entropy", rng_metrics, DEVICE_RNG },		{ "net", net_metrics, DEVICE_NET },
 	{ "vsock", vsock_metrics, DEVICE_VSOCK },
 };
 

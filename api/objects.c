@@ -8,7 +8,8 @@
 
 /* clang-format off */
 static const struct choice huge_page_sizes[] = {
-	{ "None", 0 }, { "2M", 1 }, { "Transparent", 2 }, { 0 }
+	{ "None", HUGE_PAGES_NONE }, { "2M", HUGE_PAGES_2M },
+	{ "Transparent", HUGE_PAGES_TRANSPARENT }, { 0 }
 };
 
 static const struct choice cpu_templates[] = {
@@ -23,9 +24,10 @@ static const struct field machine_schema[] = {
 	{ "smt", FIELD_BOOL, STORED(struct machine_config, smt), FIELD_NOT_NULL },
 	{ "track_dirty_pages", FIELD_BOOL, STORED(struct machine_config, track_dirty_pages),
 	  FIELD_NOT_NULL },
-	{ "huge_pages", FIELD_CHOICE, .choices = huge_page_sizes, .unbuilt = "RAM in huge pages" },
+	{ "huge_pages", FIELD_CHOICE, STORED(struct machine_config, huge_pages), FIELD_NOT_NULL,
+	  .choices = huge_page_sizes },
 	{ "cpu_template", FIELD_CHOICE, .flags = FIELD_DEPRECATED, .choices = cpu_templates,
-	  .unbuilt = "a CPU template" },
+	  .unbuilt = "a static CPU template" },
 	{ 0 }
 };
 

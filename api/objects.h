@@ -12,6 +12,7 @@
 struct reply {
 	json_t *body; /* NULL if there is none; send() releases it */
 	bool deprecated;
+	struct buf text;   /* JSON in place of `body`, as Jansson has no integers beyond 63 bits */
 	bool is_too_large; /* a failure is 413, and not 400 */
 	size_t dump_flags; /* Jansson's, for the body */
 	/* Called once, with NULL after a success. Its client is sent nothing else until then. */

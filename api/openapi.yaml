@@ -8,15 +8,14 @@ info:
 
     `x-phase` says whether an operation is allowed only before the microVM starts, or only after.
     `x-not-supported` marks what Firecracker has and hutch does not have yet. A route that it lists
-    is always refused. A field that it marks is refused unless it is null, 0 or `None`.
+    is always refused. A field that it marks is refused unless it is null, 0, false or `None`.
 
     The lengths of strings are in bytes of UTF-8. Duplicate fields are refused.
 servers:
   - url: http://localhost
 
 x-not-supported:
-  /balloon: [get, put, patch]
-  /cpu-config: [put]
+  /balloon/reporting: [get, patch]
   /drives: [delete]
   /hotplug/memory: [get, put, patch]
   /network-interfaces: [delete]
@@ -271,6 +270,128 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotLoadParams"}}}
       responses: *applied
 
+  /cpu-config:
+    put:
+      operationId: putCpuConfiguration
+      summary: Changes the CPU that the guest is shown. It is checked against the host at the start.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CpuConfig"}}}
+      responses: *applied
+
+  /balloon:
+    get:
+      operationId: describeBalloonConfig
+      summary: The balloon's settings. Refused if there is none.
+      responses:
+        "200":
+          description: The balloon.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Balloon"}}}
+        default: {$ref: "#/components/responses/Fault"}
+    put:
+      operationId: putBalloon
+      summary: Adds the balloon, or replaces it.
+      x-phase: before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Balloon"}}}
+      responses: *applied
+    patch:
+      operationId: patchBalloon
+      summary: Changes the balloon's target size, once the guest's driver is up.
+      x-phase: after
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/BalloonUpdate"}}}
+      responses: *applied
+
+  /balloon/statistics:
+    get:
+      operationId: describeBalloonStats
+      summary: What the guest last reported. Refused if the interval is 0.
+      x-phase: after
+      responses:
+        "200":
+          description: The statistics.
+          content: {application/json: {schema: {$ref: "#/components/schemas/BalloonStats"}}}
+        default: {$ref: "#/components/responses/Fault"}
+    patch:
+      operationId: patchBalloonStatsInterval
+      summary: Changes the interval, though not to or from 0.
+      x-phase: after
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/BalloonStatsUpdate"}}}
+      responses: *applied
+
+  /balloon/hinting/start:
+    patch:
+      operationId: startBalloonHinting
+      summary: Asks the guest to give up its free pages.
+      x-phase: after
+      requestBody:
+        required: false
+        content: {application/json: {schema: {$ref: "#/components/schemas/BalloonStartCmd"}}}
+      responses: *applied
+
+  /balloon/hinting/stop:
+    patch:
+      operationId: stopBalloonHinting
+      summary: Ends the run, which lets the guest use those pages again.
+      x-phase: after
+      requestBody:
+        required: false
+        content: {application/json: {schema: {type: object, properties: {}}}}
+      responses: *applied
+
+  /balloon/hinting/status:
+    get:
+      operationId: describeBalloonHinting
+      summary: How far a run of hinting has got.
+      x-phase: after
+      responses:
+        "200":
+          description: The last command of each side.
+          content: {application/json: {schema: {$ref: "#/components/schemas/BalloonHintingStatus"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /memory/mappings:
+    get:
+      operationId: getMemoryMappings
+      summary: Where the guest's RAM is in the monitor's process. From E2B's fork, as the next two.
+      x-phase: after
+      x-extension: true
+      responses:
+        "200":
+          description: The regions.
+          content: {application/json: {schema: {$ref: "#/components/schemas/MemoryMappings"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /memory:
+    get:
+      operationId: getMemory
+      summary: The pages that are in memory, and those of them that are all zeroes.
+      x-phase: after
+      x-extension: true
+      responses:
+        "200":
+          description: The bitmaps.
+          content: {application/json: {schema: {$ref: "#/components/schemas/MemoryInfo"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
+  /memory/dirty:
+    get:
+      operationId: getDirtyMemory
+      summary: The pages that a diff would hold. The microVM must be paused.
+      x-phase: after
+      x-extension: true
+      responses:
+        "200":
+          description: The bitmap.
+          content: {application/json: {schema: {$ref: "#/components/schemas/DirtyMemory"}}}
+        default: {$ref: "#/components/responses/Fault"}
+
 components:
   responses:
     Fault:
@@ -328,9 +449,12 @@ components:
         mmds-config: {nullable: true, allOf: [{$ref: "#/components/schemas/MmdsConfig"}]}
         vsock: {nullable: true, allOf: [{$ref: "#/components/schemas/Vsock"}]}
         entropy: {nullable: true, allOf: [{$ref: "#/components/schemas/EntropyDevice"}]}
-        balloon: &missing {type: object, nullable: true, x-not-supported: true}
-        cpu-config: *missing
-        memory-hotplug: *missing
+        balloon: {nullable: true, allOf: [{$ref: "#/components/schemas/Balloon"}]}
+        cpu-config:
+          nullable: true
+          allOf: [{$ref: "#/components/schemas/CpuConfig"}]
+          description: Never reported. A config file may give the path of a file in its place.
+        memory-hotplug: &missing {type: object, nullable: true, x-not-supported: true}
         pmem: {type: array, nullable: true, items: {type: object, x-not-supported: true}}
 
     MachineConfiguration:
@@ -346,11 +470,11 @@ components:
         mem_size_mib: &mem_size_mib {type: integer, minimum: 1, maximum: 4194304}
         smt: {type: boolean, default: false, description: Shows the guest two threads per core.}
         track_dirty_pages: {type: boolean, default: false}
-        huge_pages: &huge_pages
+        huge_pages:
           type: string
-          nullable: true
-          enum: [None, 2M, Transparent, null]
-          x-not-supported: true
+          enum: [None, 2M, Transparent]
+          default: None
+          description: The last two need an even `mem_size_mib`.
         cpu_template: &cpu_template
           type: string
           nullable: true
@@ -367,7 +491,7 @@ components:
         mem_size_mib: {<<: *mem_size_mib, nullable: true}
         smt: {type: boolean, nullable: true}
         track_dirty_pages: {type: boolean, nullable: true}
-        huge_pages: *huge_pages
+        huge_pages: {type: string, nullable: true, enum: [None, 2M, Transparent, null]}
         cpu_template: *cpu_template
 
     BootSource:
@@ -609,12 +733,142 @@ components:
       properties:
         state: {type: string, enum: [Paused, Resumed]}
 
+    CpuConfig:
+      type: object
+      additionalProperties: false
+      properties:
+        kvm_capabilities:
+          type: array
+          maxItems: 64
+          description: The host must have `N`, and need not have `!N`.
+          items: {type: string, pattern: '^!?[0-9]+$'}
+        cpuid_modifiers:
+          type: array
+          maxItems: 256
+          items:
+            type: object
+            required: [leaf, subleaf, flags, modifiers]
+            properties:
+              leaf: &number {type: string, maxLength: 159, pattern: '^(0x[0-9A-Fa-f]+|0b[01]+)$'}
+              subleaf: *number
+              flags: &u32 {type: integer, minimum: 0, maximum: 4294967295}
+              modifiers:
+                type: array
+                maxItems: 16
+                items:
+                  type: object
+                  required: [register, bitmap]
+                  properties:
+                    register: {type: string, enum: [eax, ebx, ecx, edx]}
+                    bitmap: &bitmap
+                      type: string
+                      maxLength: 159
+                      pattern: '^(0b)?[01x_]*$'
+                      description: An `x` keeps the bit. The last character is bit 0.
+        msr_modifiers:
+          type: array
+          maxItems: 256
+          items: {type: object, required: [addr, bitmap], properties: {addr: *number, bitmap: *bitmap}}
+
+    Balloon:
+      type: object
+      additionalProperties: false
+      required: [amount_mib, deflate_on_oom]
+      properties:
+        amount_mib: &amount_mib {<<: *u32, description: No more than `mem_size_mib`.}
+        deflate_on_oom: {type: boolean}
+        stats_polling_interval_s: &interval
+          {type: integer, minimum: 0, maximum: 65535, description: 0 for no statistics.}
+        free_page_hinting: {type: boolean, default: false}
+        free_page_reporting: {type: boolean, default: false}
+
+    BalloonUpdate:
+      type: object
+      additionalProperties: false
+      required: [amount_mib]
+      properties: {amount_mib: *amount_mib}
+
+    BalloonStatsUpdate:
+      type: object
+      additionalProperties: false
+      required: [stats_polling_interval_s]
+      properties: {stats_polling_interval_s: *interval}
+
+    BalloonStats:
+      type: object
+      additionalProperties: false
+      description: Pages are of 4 KiB. A statistic is left out until the guest has reported it.
+      required: [target_pages, actual_pages, target_mib, actual_mib]
+      properties:
+        target_pages: *u32
+        actual_pages: *u32
+        target_mib: *u32
+        actual_mib: *u32
+        swap_in: &u64 {type: integer, minimum: 0, format: uint64}
+        swap_out: *u64
+        major_faults: *u64
+        minor_faults: *u64
+        free_memory: *u64
+        total_memory: *u64
+        available_memory: *u64
+        disk_caches: *u64
+        hugetlb_allocations: *u64
+        hugetlb_failures: *u64
+        oom_kill: *u64
+        alloc_stall: *u64
+        async_scan: *u64
+        direct_scan: *u64
+        async_reclaim: *u64
+        direct_reclaim: *u64
+
+    BalloonStartCmd:
+      type: object
+      properties:
+        acknowledge_on_stop:
+          {type: boolean, default: true, description: Ends the run when the guest has finished.}
+
+    BalloonHintingStatus:
+      type: object
+      additionalProperties: false
+      description: A command is 0 for stop, 1 for done, or the id of a run.
+      required: [host_cmd, guest_cmd]
+      properties: {host_cmd: *u32, guest_cmd: {<<: *u32, nullable: true}}
+
+    MemoryMappings:
+      type: object
+      additionalProperties: false
+      required: [mappings]
+      properties:
+        mappings:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            description: As in the Uffd handshake. All are in bytes.
+            required: [base_host_virt_addr, size, offset, page_size]
+            properties:
+              {base_host_virt_addr: *u64, size: *u64, offset: *u64, page_size: *u64, page_size_kib: *u64}
+
+    MemoryInfo:
+      type: object
+      additionalProperties: false
+      required: [resident, empty]
+      properties:
+        resident: &pages {type: array, items: *u64, description: A bit for each `page_size` of RAM.}
+        empty: *pages
+
+    DirtyMemory:
+      type: object
+      additionalProperties: false
+      required: [bitmap]
+      properties: {bitmap: *pages}
+
     Path: {type: string, minLength: 1, maxLength: 4095}
 
     SnapshotCreateParams:
       type: object
       additionalProperties: false
-      required: [snapshot_path, mem_file_path]
+      required: [snapshot_path]
       properties:
         snapshot_type:
           type: string
@@ -622,7 +876,10 @@ components:
           default: Full
           description: A diff for a memory file of the right size is merged into it.
         snapshot_path: {$ref: "#/components/schemas/Path"}
-        mem_file_path: {$ref: "#/components/schemas/Path"}
+        mem_file_path:
+          allOf: [{$ref: "#/components/schemas/Path"}]
+          nullable: true
+          description: With none, as in E2B's fork, the client saves memory by itself.
         live:
           type: boolean
           nullable: true
@@ -670,7 +927,7 @@ components:
       additionalProperties: false
       x-extension: true
       description: Every file that a restore needs.
-      required: [snapshot_path, mem_file_path, drives, pause_us]
+      required: [snapshot_path, drives, pause_us]
       properties:
         snapshot_path: {type: string}
         mem_file_path: {type: string}
@@ -698,7 +955,15 @@ components:
             backend_path:
               allOf: [{$ref: "#/components/schemas/Path"}]
               description: The memory file, or the socket on which a page server listens.
+            use_memfd: {type: boolean, nullable: true, x-not-supported: true}
+            use_sync_wp: {type: boolean, nullable: true, x-not-supported: true}
         track_dirty_pages: {type: boolean, nullable: true, description: Is not inherited.}
+        huge_pages:
+          type: string
+          nullable: true
+          enum: [Snapshot, None, 2M, Transparent, null]
+          default: Snapshot
+          description: 2M needs Uffd.
         drive_overrides:
           type: array
           nullable: true

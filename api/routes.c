@@ -2,7 +2,10 @@
 
 #include <ctype.h>
 
+#include "api/balloon.h"
 #include "api/config.h"
+#include "api/cpu_config.h"
+#include "api/memory.h"
 #include "api/metadata.h"
 #include "api/metrics.h"
 #include "api/serial.h"
@@ -39,6 +42,7 @@ const struct route routes[] = {
 	{ "GET", "/machine-config", .report = report_machine },
 	{ "PUT", "/machine-config", &machine_object, BEFORE_BOOT },
 	{ "PATCH", "/machine-config", &machine_object, BEFORE_BOOT, .merges = true },
+	{ "PUT", "/cpu-config", &cpu_config_object, BEFORE_BOOT },
 	{ "PUT", "/boot-source", &boot_source_object, BEFORE_BOOT },
 	{ "PUT", "/drives/{drive_id}", &drive_object, BEFORE_BOOT_OR_BY_PCI },
 	{ "PATCH", "/drives/{drive_id}", &drive_update_object, AFTER_BOOT },
@@ -57,13 +61,24 @@ const struct route routes[] = {
 	{ "PATCH", "/vm", &vm_state_object, AFTER_BOOT },
 	{ "PUT", "/snapshot/create", &snapshot_create_object, AFTER_BOOT },
 	{ "PUT", "/snapshot/load", &snapshot_load_object, BEFORE_BOOT },
+	{ "GET", "/balloon/statistics", .phase = AFTER_BOOT, .handle = balloon_get_stats },
+	{ "PATCH", "/balloon/statistics", &balloon_interval_object, AFTER_BOOT },
+	{ "GET", "/balloon/hinting/status", .phase = AFTER_BOOT, .handle = balloon_get_hinting },
+	{ "PATCH", "/balloon/hinting/start", &hinting_start_object, AFTER_BOOT,
+	  .body_is_optional = true },
+	{ "PATCH", "/balloon/hinting/stop", &hinting_stop_object, AFTER_BOOT,
+	  .body_is_optional = true },
+	{ "GET", "/balloon", .handle = balloon_get_config, .is_exact = true },
+	{ "PUT", "/balloon", &balloon_object, BEFORE_BOOT },
+	{ "PATCH", "/balloon", &balloon_size_object, AFTER_BOOT, .is_exact = true },
+	{ "GET", "/memory/mappings", .phase = AFTER_BOOT, .handle = memory_get_mappings },
+	{ "GET", "/memory/dirty", .phase = AFTER_BOOT, .handle = memory_get_dirty },
+	{ "GET", "/memory", .phase = AFTER_BOOT, .handle = memory_get_resident, .is_exact = true },
 
 	{ "DELETE", "/drives", .unbuilt = "PCI is not enabled, and hot-plug" },
 	{ "DELETE", "/network-interfaces", .unbuilt = "PCI is not enabled, and hot-plug" },
-	{ "PUT", "/cpu-config", .unbuilt = "a CPU template" },
-	{ "GET", "/balloon", .unbuilt = "the balloon" },
-	{ "PUT", "/balloon", .unbuilt = "the balloon" },
-	{ "PATCH", "/balloon", .unbuilt = "the balloon" },
+	{ "GET", "/balloon/reporting", .unbuilt = "pausing free-page reporting" },
+	{ "PATCH", "/balloon/reporting", .unbuilt = "pausing free-page reporting" },
 	{ "PUT", "/pmem", .unbuilt = "pmem" },
 	{ "PATCH", "/pmem", .unbuilt = "pmem" },
 	{ "DELETE", "/pmem", .unbuilt = "pmem" },
@@ -142,7 +157,9 @@ static int apply_body(struct monitor *monitor, const struct route *route,
 		      const struct http_message *request, struct reply *reply, struct error *err)
 {
 	struct schema_reader reader = { .merges = route->merges };
-	AUTO_JSON json_t *json = json_parse(request->body, request->body_length, err);
+	AUTO_JSON json_t *json = request->body_length ?
+					 json_parse(request->body, request->body_length, err) :
+					 json_object();
 	AUTO_VALUE void *value =
 		json ? object_read(route->object, monitor, &reader, json, "", err) : NULL;
 
@@ -187,17 +204,17 @@ static int serve(struct monitor *monitor, const struct route *route,
 {
 	if (route && route->unbuilt)
 		return error_unbuilt(err, request->path, route->unbuilt);
-	if (check_body_presence(request, err) < 0)
+	if (!(route && route->body_is_optional) && check_body_presence(request, err) < 0)
 		return -1;
 	if (!route)
 		return error_set(err, "Invalid request method and/or path: %s %s.", request->method,
 				 skip_slashes(request->path));
 	if (route->object)
 		return apply_body(monitor, route, request, reply, err);
-	if (route->handle)
-		return handle_data(monitor, route, request, reply, err);
 	if (monitor_check_phase(monitor, route->phase, err) < 0)
 		return -1;
+	if (route->handle)
+		return handle_data(monitor, route, request, reply, err);
 	reply->body = route->report(monitor);
 	return reply->body ? 0 : error_set(err, "cannot build the reply: out of memory");
 }

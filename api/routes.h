@@ -11,7 +11,8 @@ struct route {
 	const char *path; /* a last segment in braces must equal the body's field of that name */
 	const struct api_object *object; /* the body, which is applied */
 	enum monitor_phase phase;
-	bool merges; /* the body holds only what is to change */
+	bool merges;	       /* the body holds only what is to change */
+	bool body_is_optional; /* none is as good as `{}` */
 	json_t *(*report)(const struct monitor *monitor);
 	/* For JSON of any shape. The body is NULL if the method has none. */
 	int (*handle)(struct monitor *monitor, json_t *body, struct reply *reply,

@@ -104,6 +104,9 @@ static int read_choice(const struct input *in, struct error *err)
 	const struct choice *choice = choice_find(choices, name, in->field->flags & FIELD_ANY_CASE);
 	char names[NAMES_SIZE] = "";
 
+	if (choice && choice->value && in->field->unbuilt)
+		return error_set(err, "%s: %s, such as %s, is not supported yet", in->place,
+				 in->field->unbuilt, name);
 	if (choice)
 		return accept_number(in, choice->value, err);
 	for (; choices->name; choices++)

@@ -30,6 +30,11 @@ static int append_json(const char *text, size_t length, void *buf)
 	return 0;
 }
 
+static bool has_text(const struct reply *reply)
+{
+	return reply->text.length || reply->text.failed;
+}
+
 static void format_reply(struct buf *out, unsigned int status, const struct reply *reply,
 			 bool closing)
 {
@@ -37,6 +42,13 @@ static void format_reply(struct buf *out, unsigned int status, const struct repl
 		   closing ? "close" : "keep-alive");
 	if (reply->deprecated)
 		buf_printf(out, "Deprecation: true\r\n");
+	if (has_text(reply)) {
+		buf_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
+			   reply->text.length);
+		buf_append(out, reply->text.data, reply->text.length);
+		out->failed |= reply->text.failed;
+		return;
+	}
 	if (!reply->body) {
 		buf_printf(out, "\r\n");
 		return;
@@ -84,8 +96,10 @@ static void send_reply(struct reply *reply, const struct error *failure)
 		format_fault(&conn->output, reply->is_too_large ? 413 : 400, failure->message,
 			     reply->deprecated, conn->closing);
 	else
-		format_reply(&conn->output, reply->body ? 200 : 204, reply, conn->closing);
+		format_reply(&conn->output, reply->body || has_text(reply) ? 200 : 204, reply,
+			     conn->closing);
 	json_decref(reply->body);
+	buf_free(&reply->text);
 	*reply = (struct reply){ 0 };
 	/* A reply that comes late finds the connection asleep. */
 	if (!conn->watch.events)

@@ -35,8 +35,7 @@ static const struct field create_schema[] = {
 	  .choices = snapshot_types },
 	{ "snapshot_path", FIELD_STRING, STORED(struct snapshot_target, state_path), FIELD_REQUIRED,
 	  .min = 1 },
-	{ "mem_file_path", FIELD_STRING, STORED(struct snapshot_target, memory_path),
-	  FIELD_REQUIRED, .min = 1 },
+	{ "mem_file_path", FIELD_STRING, STORED(struct snapshot_target, memory_path), .min = 1 },
 	{ "live", FIELD_BOOL, STORED(struct snapshot_target, live) },
 	{ "drives", FIELD_ARRAY, STORED(struct snapshot_target, freezes),
 	  COUNTED(struct snapshot_target, freeze_count), .fields = &freeze },
@@ -53,6 +52,8 @@ static const struct field backend_schema[] = {
 	  .choices = backend_types },
 	{ "backend_path", FIELD_STRING, STORED(struct load_request, source.memory_path),
 	  FIELD_REQUIRED, .min = 1 },
+	{ "use_memfd", FIELD_BOOL, .unbuilt = "RAM in a memfd" },
+	{ "use_sync_wp", FIELD_BOOL, .unbuilt = "synchronous write protection" },
 	{ 0 }
 };
 
@@ -89,6 +90,11 @@ static const struct field drive_override = {
 	.fields = drive_override_schema
 };
 
+static const struct choice huge_page_sizes[] = {
+	{ "Snapshot", HUGE_PAGES_AS_SAVED }, { "None", HUGE_PAGES_NONE }, { "2M", HUGE_PAGES_2M },
+	{ "Transparent", HUGE_PAGES_TRANSPARENT }, { 0 }
+};
+
 static const struct field load_schema[] = {
 	{ "snapshot_path", FIELD_STRING, STORED(struct load_request, source.state_path),
 	  FIELD_REQUIRED, .min = 1 },
@@ -105,6 +111,8 @@ static const struct field load_schema[] = {
 	{ "vsock_override", FIELD_OBJECT, .size = sizeof(struct load_request), FIELD_OPEN,
 	  .fields = vsock_override_schema },
 	{ "clock_realtime", FIELD_BOOL, STORED(struct load_request, source.advance_clock) },
+	{ "huge_pages", FIELD_CHOICE, STORED(struct load_request, source.huge_pages),
+	  .initial = HUGE_PAGES_AS_SAVED, .choices = huge_page_sizes },
 	{ "drive_overrides", FIELD_ARRAY, STORED(struct load_request, source.drive_overrides),
 	  COUNTED(struct load_request, source.drive_override_count), .fields = &drive_override },
 	{ 0 }
@@ -137,9 +145,9 @@ static json_t *report_files(const struct snapshot_result *result)
 		    json_array_append_new(drives, report_drive(&config->blk, target)) < 0)
 			return NULL;
 	}
-	return json_pack("{ss ss sO sI}", "snapshot_path", target->state_path, "mem_file_path",
-			 target->memory_path, "drives", drives, "pause_us",
-			 (json_int_t)result->pause_us);
+	return json_pack("{ss ss* sO sI}", "snapshot_path", target->state_path, "mem_file_path",
+			 target->memory_path[0] ? target->memory_path : NULL, "drives", drives,
+			 "pause_us", (json_int_t)result->pause_us);
 }
 
 static void reply_to_create(void *arg, const struct snapshot_result *result)

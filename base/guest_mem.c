@@ -1,6 +1,7 @@
 #include "base/guest_mem.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/checked.h"
 
@@ -19,17 +20,19 @@ static uint8_t *translate(const struct guest_mem *mem, uint64_t address, uint64_
 	return NULL;
 }
 
-static void mark_dirty(const struct guest_mem *mem, uint64_t offset, uint64_t length)
+static void mark(_Atomic uint64_t *bitmap, uint64_t offset, uint64_t length)
 {
 	uint64_t last = (offset + length - 1) / GUEST_PAGE_SIZE;
 
+	if (!bitmap)
+		return;
 	/* A word at a time, as the guest picks the length. */
 	for (uint64_t page = offset / GUEST_PAGE_SIZE; page <= last; page = (page | 63) + 1) {
 		uint64_t bits = UINT64_MAX << (page % 64);
 
 		if (page / 64 == last / 64)
 			bits &= UINT64_MAX >> (63 - last % 64);
-		atomic_fetch_or_explicit(&mem->dirty[page / 64], bits, memory_order_relaxed);
+		atomic_fetch_or_explicit(&bitmap[page / 64], bits, memory_order_relaxed);
 	}
 }
 
@@ -42,8 +45,8 @@ void *guest_mem_writable(const struct guest_mem *mem, uint64_t address, uint64_t
 {
 	uint8_t *host = translate(mem, address, length);
 
-	if (host && length && mem->dirty)
-		mark_dirty(mem, (uint64_t)(host - mem->host), length);
+	if (host && length)
+		mark(mem->dirty, (uint64_t)(host - mem->host), length);
 	return host;
 }
 
@@ -54,4 +57,19 @@ bool guest_mem_write(const struct guest_mem *mem, uint64_t address, const void *
 	if (host)
 		memcpy(host, data, length);
 	return host;
+}
+
+int64_t guest_mem_drop(const struct guest_mem *mem, const void *host, uint64_t length)
+{
+	uint64_t offset = (uint64_t)((const uint8_t *)host - mem->host);
+	uint64_t start = align_up(offset, mem->page_size);
+	uint64_t end = align_down(offset + length, mem->page_size);
+
+	if (start >= end)
+		return 0;
+	if (madvise(mem->host + start, end - start, MADV_DONTNEED) < 0)
+		return -1;
+	mark(mem->dirty, start, end - start);
+	mark(mem->dropped, start, end - start);
+	return (int64_t)(end - start);
 }

@@ -22,7 +22,10 @@ struct guest_mem {
 	uint64_t size;					/* their sum */
 	struct guest_region regions[GUEST_REGIONS_MAX]; /* in ascending order */
 	unsigned int region_count;
-	_Atomic uint64_t *dirty; /* a bit for each page of `host` written through here, or NULL */
+	uint64_t page_size; /* of what backs it on the host */
+	/* Each has a bit for each GUEST_PAGE_SIZE of `host`, or is NULL. */
+	_Atomic uint64_t *dirty;   /* written or dropped through here */
+	_Atomic uint64_t *dropped; /* at any time; the page may have been used again since */
 };
 
 /* The host's address of a range, or NULL unless the whole range lies within one region. */
@@ -34,3 +37,16 @@ MUST_CHECK void *guest_mem_writable(const struct guest_mem *mem, uint64_t addres
 /* Copies data in. False, with nothing written, where guest_mem_writable() would be NULL. */
 MUST_CHECK bool guest_mem_write(const struct guest_mem *mem, uint64_t address, const void *data,
 				size_t length);
+
+/*
+ * Gives the host back its pages that lie wholly in a range which came from this gate. They then
+ * hold what they did at first: zeroes, or a memory file's bytes. Returns how many bytes, or -1 and
+ * errno.
+ */
+MUST_CHECK int64_t guest_mem_drop(const struct guest_mem *mem, const void *host, uint64_t length);
+
+/* Of `dirty` or `dropped`. */
+static inline bool guest_page_is_marked(const _Atomic uint64_t *bitmap, uint64_t page)
+{
+	return bitmap && bitmap[page / 64] & BIT(page % 64);
+}

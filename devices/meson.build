@@ -1,5 +1,7 @@
 devices_sources = files(
   'acpi_sleep.c',
+  'balloon.c',
+  'balloon_orders.c',
   'blk.c',
   'blk_disk.c',
   'blk_freeze.c',

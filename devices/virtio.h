@@ -29,11 +29,16 @@ struct virtio_ops {
 	int (*activate)(struct virtio_dev *dev, struct error *err);
 	/* The guest has added to a queue, perhaps. Only while the device is active. */
 	void (*notify)(struct virtio_dev *dev, struct virtq *q);
+	/* The guest writes 32 bits of the configuration space, at any time. Optional. */
+	void (*write_config)(struct virtio_dev *dev, uint64_t offset, uint32_t value);
 	/*
 	 * Completes or puts back every request that it has popped, as the VM is about to be saved.
 	 * The device stays active, and each of its queues is notified later. Optional.
 	 */
 	void (*drain)(struct virtio_dev *dev);
+	/* The machine goes on after a pause or a load. Only while the device is active. Optional.
+	 */
+	void (*resumed)(struct virtio_dev *dev);
 	/*
 	 * Undoes activate(), even one that failed: afterwards no watch or timer of the device runs
 	 * and nothing touches guest memory. Optional.
@@ -64,7 +69,7 @@ struct virtio_dev {
 	const struct virtio_ops *ops;
 	char name[DEVICE_ID_SIZE + 16]; /* for messages: "drive rootfs" */
 	uint64_t offered_features;
-	const void *config; /* its configuration space, which the guest can only read */
+	const void *config; /* its configuration space, which the guest reads */
 	size_t config_size;
 	unsigned int queue_count;
 	struct virtq queues[VIRTIO_QUEUES_MAX];

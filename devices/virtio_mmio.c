@@ -37,7 +37,7 @@ static void on_kick(struct watch *watch, uint32_t events)
 	dev->ops->notify(dev, &dev->queues[kick - mmio->kicks]);
 }
 
-/* This and the next two run on the device's thread. */
+/* This and the next three run on the device's thread. */
 static void activate_device(void *arg)
 {
 	struct virtio_mmio *mmio = arg;
@@ -70,6 +70,14 @@ static void drain_device(void *arg)
 
 	if (mmio->active && mmio->dev->ops->drain)
 		mmio->dev->ops->drain(mmio->dev);
+}
+
+static void tell_device_of_resume(void *arg)
+{
+	struct virtio_mmio *mmio = arg;
+
+	if (mmio->active)
+		mmio->dev->ops->resumed(mmio->dev);
 }
 
 static void reset(struct virtio_mmio *mmio)
@@ -266,6 +274,19 @@ static uint64_t read_config(struct virtio_dev *dev, uint64_t offset, unsigned in
 	return le64toh(value);
 }
 
+struct config_write {
+	struct virtio_dev *dev;
+	uint64_t offset;
+	uint32_t value;
+};
+
+static void write_config(void *arg)
+{
+	const struct config_write *write = arg;
+
+	write->dev->ops->write_config(write->dev, write->offset, write->value);
+}
+
 static uint64_t mmio_read(struct io_device *io, uint64_t offset, unsigned int size)
 {
 	struct virtio_mmio *mmio = container_of(io, struct virtio_mmio, io);
@@ -283,11 +304,16 @@ static uint64_t mmio_read(struct io_device *io, uint64_t offset, unsigned int si
 static void mmio_write(struct io_device *io, uint64_t offset, unsigned int size, uint64_t value)
 {
 	struct virtio_mmio *mmio = container_of(io, struct virtio_mmio, io);
+	struct virtio_dev *dev = mmio->dev;
+	struct config_write write = { dev, offset - VIRTIO_MMIO_CONFIG, (uint32_t)value };
+	bool is_word = size == sizeof(uint32_t);
 
 	pthread_mutex_lock(&mmio->lock);
-	if (offset >= VIRTIO_MMIO_CONFIG)
-		metric_count(&mmio->dev->metrics.cfg_fails);
-	else if (size == sizeof(uint32_t))
+	if (offset >= VIRTIO_MMIO_CONFIG && is_word && dev->ops->write_config)
+		loop_call(dev->loop, write_config, &write);
+	else if (offset >= VIRTIO_MMIO_CONFIG)
+		metric_count(&dev->metrics.cfg_fails);
+	else if (is_word)
 		write_register(mmio, offset, (uint32_t)value);
 	pthread_mutex_unlock(&mmio->lock);
 }
@@ -341,6 +367,12 @@ void virtio_mmio_resume(struct virtio_mmio *mmio)
 	kick_all(mmio);
 	if (mmio->dev->interrupt_status)
 		event_signal(mmio->dev->irq_fd);
+}
+
+void virtio_mmio_unpaused(struct virtio_mmio *mmio)
+{
+	if (mmio->dev->ops->resumed)
+		loop_call(mmio->dev->loop, tell_device_of_resume, mmio);
 }
 
 /* A device's state is three records, in this order. */

@@ -45,3 +45,5 @@ MUST_CHECK int virtio_mmio_load(struct virtio_mmio *mmio, struct state_reader in
 				struct error *err);
 /* After a save or a load: notifies each queue, and repeats an interrupt that is pending. */
 void virtio_mmio_resume(struct virtio_mmio *mmio);
+/* The machine is about to run again. */
+void virtio_mmio_unpaused(struct virtio_mmio *mmio);

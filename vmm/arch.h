@@ -10,6 +10,7 @@ struct vm;
 
 struct arch_layout {
 	uint32_t elf_machine;
+	bool has_cpuid; /* and MSRs, to which arch_prepare_boot() applies the spec's modifiers */
 	/* RAM fills these in turn. The last one that is in use has room for any size. */
 	struct guest_region ram[GUEST_REGIONS_MAX];
 	uint64_t boot_timer;

@@ -29,15 +29,29 @@ int kvm_capability(const struct kvm *kvm, int number)
 	return MAX(answer, 0);
 }
 
-static int require(const struct kvm *kvm, const struct kvm_capability *list, struct error *err)
+static int require(const struct kvm *kvm, const struct kvm_capability *list,
+		   const struct cpu_config *cpu, struct error *err)
 {
 	for (; list->name; list++)
-		if (!kvm_capability(kvm, list->number))
+		if (!kvm_capability(kvm, list->number) &&
+		    !cpu_config_waives(cpu, (uint32_t)list->number))
 			return error_set(err, "this host's KVM lacks %s", list->name);
 	return 0;
 }
 
-int kvm_open(struct kvm *kvm, struct error *err)
+static int require_configured(const struct kvm *kvm, const struct cpu_config *cpu,
+			      struct error *err)
+{
+	for (unsigned int i = 0; cpu && i < cpu->capability_count; i++) {
+		uint32_t number = cpu->capabilities[i].number;
+
+		if (!kvm_capability(kvm, (int)number) && !cpu_config_waives(cpu, number))
+			return error_set(err, "kvm_capabilities: this host's KVM lacks %u", number);
+	}
+	return 0;
+}
+
+int kvm_open(struct kvm *kvm, const struct cpu_config *cpu, struct error *err)
 {
 	*kvm = (struct kvm){ .system_fd = open("/dev/kvm", O_RDWR | O_CLOEXEC), .vm_fd = -1 };
 	if (kvm->system_fd < 0)
@@ -45,7 +59,8 @@ int kvm_open(struct kvm *kvm, struct error *err)
 	if (ioctl(kvm->system_fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
 		return error_set(err, "/dev/kvm does not speak version %d of KVM's interface",
 				 KVM_API_VERSION);
-	if (require(kvm, required, err) < 0 || require(kvm, arch_capabilities, err) < 0)
+	if (require(kvm, required, cpu, err) < 0 || require(kvm, arch_capabilities, cpu, err) < 0 ||
+	    require_configured(kvm, cpu, err) < 0)
 		return -1;
 	kvm->vm_fd = kvm_call(kvm->system_fd, KVM_CREATE_VM, 0, err);
 	return kvm->vm_fd < 0 ? -1 : 0;

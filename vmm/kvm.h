@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/guest_mem.h"
+#include "vmm/cpu_config.h"
 
 struct kvm {
 	int system_fd;
@@ -27,8 +28,8 @@ struct kvm_capability {
 MUST_CHECK int kvm_call_named(int fd, unsigned long request, unsigned long argument,
 			      const char *name, struct error *err);
 
-/* Call kvm_close() afterwards whether this fails or not. */
-MUST_CHECK int kvm_open(struct kvm *kvm, struct error *err);
+/* Call kvm_close() afterwards whether this fails or not. `cpu` may be NULL. */
+MUST_CHECK int kvm_open(struct kvm *kvm, const struct cpu_config *cpu, struct error *err);
 void kvm_close(struct kvm *kvm);
 
 /* 0 if the host lacks the capability; otherwise 1, or the limit that it stands for. */

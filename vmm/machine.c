@@ -83,6 +83,12 @@ int machine_announce_identity(struct vm *vm, struct error *err)
 struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct error *err)
 {
 	const struct machine_config *config = &spec->machine;
+	struct ram_options ram = {
+		.size = config->mem_size_mib * MIB,
+		.huge_pages = config->huge_pages,
+		.track_dirty = config->track_dirty_pages,
+		.track_dropped = spec_find_device(spec, DEVICE_BALLOON, ""),
+	};
 	struct vm *vm = malloc(sizeof(*vm));
 
 	if (!vm) {
@@ -103,7 +109,7 @@ struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct err
 		boot_timer_init(&vm->boot_timer);
 		bus_add(&vm->mmio, arch_layout.boot_timer, BOOT_TIMER_SIZE, &vm->boot_timer.io);
 	}
-	if (ram_create(&vm->ram, config->mem_size_mib * MIB, config->track_dirty_pages, err) < 0) {
+	if (ram_create(&vm->ram, &ram, err) < 0) {
 		machine_abandon(vm);
 		return NULL;
 	}
@@ -116,8 +122,8 @@ struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct err
  */
 int machine_build(struct vm *vm, struct error *err)
 {
-	if (kvm_open(&vm->kvm, err) < 0 || kvm_add_ram(&vm->kvm, &vm->ram.mem, err) < 0 ||
-	    arch_build(vm, err) < 0)
+	if (kvm_open(&vm->kvm, vm->spec->cpu, err) < 0 ||
+	    kvm_add_ram(&vm->kvm, &vm->ram.mem, err) < 0 || arch_build(vm, err) < 0)
 		return -1;
 
 	vm->serial_irq_fd = kvm_open_irq(&vm->kvm, arch_layout.serial_irq, err);

@@ -3,6 +3,7 @@ vmm_arch_sources = {
     'x86_64/cpu_features.c',
     'x86_64/cpuid.c',
     'x86_64/entry.c',
+    'x86_64/modifiers.c',
     'x86_64/msr.c',
     'x86_64/pc.c',
     'x86_64/state.c',
@@ -10,8 +11,10 @@ vmm_arch_sources = {
 }
 vmm_sources = files(
   'bus.c',
+  'cpu_config.c',
   'kvm.c',
   'machine.c',
+  'page_map.c',
   'ram.c',
   'slots.c',
   'snapshot/drives.c',
@@ -37,3 +40,7 @@ vmm_dep = declare_dependency(
   link_with: static_library('vmm', vmm_sources, vmm_arch_sources[arch], dependencies: vmm_deps),
   dependencies: vmm_deps,
 )
+
+if arch == 'x86_64'
+  install_data('x86_64/baseline.json', install_dir: 'share/hutch/cpu-config')
+endif

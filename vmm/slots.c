@@ -75,6 +75,8 @@ void slots_set_paused(struct slot_set *slots, bool paused)
 {
 	for (unsigned int i = 0; i < slots->worker_count; i++)
 		loop_set_paused(&slots->workers[i].loop, paused);
+	for (unsigned int i = 0; !paused && i < slots->count; i++)
+		virtio_mmio_unpaused(&slots->all[i].mmio);
 }
 
 void slots_destroy(struct slot_set *slots)

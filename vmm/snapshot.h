@@ -17,7 +17,7 @@ struct snapshot_target {
 	enum snapshot_type type;
 	bool live; /* a forked writer copies memory, while the machine is free to run */
 	char state_path[PATH_MAX];
-	char memory_path[PATH_MAX];
+	char memory_path[PATH_MAX]; /* empty if the client saves memory by itself */
 	unsigned int freeze_count;
 	struct freeze_request freezes[VM_DEVICES_MAX];
 };
@@ -61,9 +61,13 @@ struct drive_override {
 	char top_layer[PATH_MAX]; /* if not empty, it goes on the other layers */
 };
 
+/* For `huge_pages` below, in place of one of the kinds. */
+#define HUGE_PAGES_AS_SAVED (HUGE_PAGES_TRANSPARENT + 1)
+
 struct snapshot_source {
 	enum memory_backend backend;
 	bool track_dirty_pages;
+	unsigned int huge_pages;
 	bool advance_clock; /* by the time that has passed since the save */
 	uint32_t net_override_count;
 	struct net_override net_overrides[VM_DEVICES_MAX];

@@ -4,10 +4,12 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "vmm/arch.h"
 
 void spec_init(struct vm_spec *spec)
 {
 	spec->machine = (struct machine_config){ .vcpu_count = 1, .mem_size_mib = 128 };
+	spec->cpu = NULL;
 	spec->kernel_fd = -1;
 	spec->initrd_fd = -1;
 	spec->device_count = 0;
@@ -30,10 +32,22 @@ void spec_destroy(struct vm_spec *spec)
 	mmds_store_destroy(&spec->mmds.store);
 	close_fd(&spec->kernel_fd);
 	close_fd(&spec->initrd_fd);
+	free(take_pointer(&spec->cpu));
+}
+
+int spec_check_balloon(const struct machine_config *machine, uint32_t amount_mib, struct error *err)
+{
+	if (amount_mib > machine->mem_size_mib)
+		return error_set(err,
+				 "the balloon's amount_mib, %u, is more than mem_size_mib, %ju",
+				 amount_mib, (uintmax_t)machine->mem_size_mib);
+	return 0;
 }
 
 int spec_set_machine(struct vm_spec *spec, const struct machine_config *config, struct error *err)
 {
+	const struct spec_device *balloon = spec_find_device(spec, DEVICE_BALLOON, "");
+
 	if (config->vcpu_count < 1 || config->vcpu_count > VM_VCPUS_MAX)
 		return error_set(err, "vcpu_count must be from 1 to %d", VM_VCPUS_MAX);
 	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
@@ -41,7 +55,24 @@ int spec_set_machine(struct vm_spec *spec, const struct machine_config *config, 
 	if (config->mem_size_mib < 1 || config->mem_size_mib > MEM_SIZE_MAX_MIB)
 		return error_set(err, "mem_size_mib must be from 1 to %ju",
 				 (uintmax_t)MEM_SIZE_MAX_MIB);
+	if (config->huge_pages != HUGE_PAGES_NONE && config->mem_size_mib % (HUGE_PAGE_SIZE / MIB))
+		return error_set(err, "mem_size_mib must be even with huge_pages");
+	if (balloon && spec_check_balloon(config, balloon->config.balloon.amount_mib, err) < 0)
+		return -1;
 	spec->machine = *config;
+	return 0;
+}
+
+int spec_set_cpu(struct vm_spec *spec, const struct cpu_config *config, struct error *err)
+{
+	if (!arch_layout.has_cpuid && (config->cpuid_count || config->msr_count))
+		return error_set(err, "%s are supported on x86_64 only",
+				 config->cpuid_count ? "cpuid_modifiers" : "msr_modifiers");
+	if (!spec->cpu)
+		spec->cpu = malloc(sizeof(*config));
+	if (!spec->cpu)
+		return error_errno(err, "cannot hold the CPU configuration");
+	*spec->cpu = *config;
 	return 0;
 }
 
@@ -108,6 +139,8 @@ static struct virtio_dev *open_device(const struct device_config *config,
 				      const struct virtio_dev *replaced, struct error *err)
 {
 	switch (config->kind) {
+	case DEVICE_BALLOON:
+		return balloon_open(&config->balloon, err);
 	case DEVICE_BLK:
 		return blk_open(&config->blk, replaced, err);
 	case DEVICE_NET:
@@ -153,6 +186,9 @@ static int find_slot(const struct vm_spec *spec, const struct device_config *con
 {
 	unsigned int slot = spec->device_count;
 
+	if (config->kind == DEVICE_BALLOON &&
+	    spec_check_balloon(&spec->machine, config->balloon.amount_mib, err) < 0)
+		return -1;
 	for (unsigned int i = 0; i < spec->device_count; i++) {
 		const struct device_config *other = &spec->devices[i]->config;
 

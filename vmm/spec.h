@@ -5,11 +5,14 @@
 #pragma once
 
 #include "boot/boot.h"
+#include "devices/balloon.h"
 #include "devices/blk.h"
 #include "devices/mmds.h"
 #include "devices/net.h"
 #include "devices/rng.h"
 #include "devices/vsock.h"
+#include "vmm/cpu_config.h"
+#include "vmm/ram.h"
 
 #define VM_VCPUS_MAX 32
 #define VM_DEVICES_MAX 17
@@ -21,6 +24,7 @@ struct machine_config {
 	uint64_t mem_size_mib;
 	bool smt;
 	bool track_dirty_pages;
+	enum huge_pages huge_pages;
 };
 
 struct boot_config {
@@ -32,6 +36,7 @@ struct boot_config {
 
 /* In the order in which the guest finds them. */
 enum device_kind {
+	DEVICE_BALLOON,
 	DEVICE_BLK,
 	DEVICE_NET,
 	DEVICE_VSOCK,
@@ -41,6 +46,7 @@ enum device_kind {
 struct device_config {
 	enum device_kind kind;
 	union {
+		struct balloon_config balloon;
 		struct blk_config blk;
 		struct net_config net;
 		struct vsock_config vsock;
@@ -55,7 +61,8 @@ struct spec_device {
 
 struct vm_spec {
 	struct machine_config machine;
-	int kernel_fd; /* -1 until `boot` has been set */
+	struct cpu_config *cpu; /* NULL until it has been set */
+	int kernel_fd;		/* -1 until `boot` has been set */
 	int initrd_fd;
 	unsigned int device_count;
 	struct spec_device *devices[VM_DEVICES_MAX]; /* by kind, with the root drive first */
@@ -69,12 +76,18 @@ void spec_destroy(struct vm_spec *spec);
 
 MUST_CHECK int spec_set_machine(struct vm_spec *spec, const struct machine_config *config,
 				struct error *err);
+MUST_CHECK int spec_set_cpu(struct vm_spec *spec, const struct cpu_config *config,
+			    struct error *err);
 MUST_CHECK int spec_set_boot(struct vm_spec *spec, const struct boot_config *config,
 			     struct error *err);
 /* Replaces the device of the same kind and id, if there is one. Kinds with no id have one device.
  */
 MUST_CHECK int spec_put_device(struct vm_spec *spec, const struct device_config *config,
 			       struct error *err);
+
+/* Whether a balloon of that size fits the machine. */
+MUST_CHECK int spec_check_balloon(const struct machine_config *machine, uint32_t amount_mib,
+				  struct error *err);
 
 /* NULL if there is none. */
 const struct blk_config *spec_root_drive(const struct vm_spec *spec);

@@ -66,3 +66,8 @@ bool vm_is_paused(const struct vm *vm)
 {
 	return vm->paused;
 }
+
+const struct ram *vm_ram(const struct vm *vm)
+{
+	return &vm->ram;
+}

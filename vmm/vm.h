@@ -35,6 +35,7 @@ MUST_CHECK struct vm *vm_boot(struct vm_spec *spec, struct vm_host *host, struct
 /* When this returns, no vCPU runs and no device does any work, or all do. */
 void vm_set_paused(struct vm *vm, bool paused);
 bool vm_is_paused(const struct vm *vm);
+const struct ram *vm_ram(const struct vm *vm);
 
 /* Of all the vCPUs together. */
 extern struct vcpu_counts {

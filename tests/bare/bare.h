@@ -19,6 +19,7 @@ struct command {
 
 /* Each list ends with an empty row. */
 extern const struct command memory_commands[], device_commands[], vsock_commands[], arch_commands[];
+extern const struct command balloon_commands[];
 
 /* What the loader handed over. */
 struct boot_info {

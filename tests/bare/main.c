@@ -65,7 +65,8 @@ static const struct command basic_commands[] = {
 };
 
 static const struct command *const command_lists[] = {
-	basic_commands, memory_commands, device_commands, vsock_commands, arch_commands,
+	basic_commands, memory_commands,  device_commands,
+	vsock_commands, balloon_commands, arch_commands,
 };
 
 static bool ends_script(char c)

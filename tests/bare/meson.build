@@ -15,6 +15,7 @@ bare_options = ['b_sanitize=none', 'b_pie=false', 'b_coverage=false']
 bare_library = static_library(
   'bare',
   arch / 'arch.c',
+  'balloon.c',
   'devices.c',
   'library.c',
   'main.c',

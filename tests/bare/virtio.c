@@ -27,7 +27,7 @@ static void start_queue(volatile uint32_t *registers, struct queue *queue, uint1
 	REGISTER(QUEUE_READY) = 1;
 }
 
-static void start_device(struct device *device, unsigned int queue_count)
+static void start_device(struct device *device, unsigned int queue_count, uint32_t features)
 {
 	volatile uint32_t *registers = device->registers;
 
@@ -36,6 +36,8 @@ static void start_device(struct device *device, unsigned int queue_count)
 	REGISTER(STATUS) = 0;
 	REGISTER(STATUS) = VIRTIO_CONFIG_S_ACKNOWLEDGE;
 	REGISTER(STATUS) = STATUS_FOUND;
+	REGISTER(DRIVER_FEATURES_SEL) = 0;
+	REGISTER(DRIVER_FEATURES) = features;
 	REGISTER(DRIVER_FEATURES_SEL) = VIRTIO_F_VERSION_1 / 32;
 	REGISTER(DRIVER_FEATURES) = BIT(VIRTIO_F_VERSION_1 % 32);
 	REGISTER(STATUS) = STATUS_AGREED;
@@ -46,7 +48,8 @@ static void start_device(struct device *device, unsigned int queue_count)
 		fail("a device did not start");
 }
 
-struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count)
+struct device *virtio_device_with(uint32_t id, uint64_t nth, unsigned int queue_count,
+				  uint32_t features)
 {
 	static struct device devices[DEVICES_MAX];
 	volatile uint32_t *registers;
@@ -56,11 +59,21 @@ struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count
 			continue;
 		if (!devices[i].registers) {
 			devices[i].registers = registers;
-			start_device(&devices[i], queue_count);
+			start_device(&devices[i], queue_count, features);
 		}
 		return &devices[i];
 	}
 	fail("no such device");
+}
+
+struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count)
+{
+	return virtio_device_with(id, nth, queue_count, 0);
+}
+
+void virtio_set_config(const struct device *device, size_t offset, uint32_t value)
+{
+	device->registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)] = value;
 }
 
 uint32_t virtio_config(const struct device *device, size_t offset)

@@ -7,7 +7,7 @@
 #include "tests/bare/bare.h"
 
 #define QUEUE_SIZE 64
-#define QUEUES_MAX 3
+#define QUEUES_MAX 5
 /* A request's descriptors lie side by side, so each has a fixed slot in the table. */
 #define REQUEST_BUFFERS_MAX 4
 #define QUEUE_SLOTS (QUEUE_SIZE / REQUEST_BUFFERS_MAX)
@@ -45,7 +45,11 @@ struct device {
 /* The Nth device with this id. The first call for a device brings it up, with no optional feature.
  */
 struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count);
+/* The same, with these of the first 32 features. */
+struct device *virtio_device_with(uint32_t id, uint64_t nth, unsigned int queue_count,
+				  uint32_t features);
 uint32_t virtio_config(const struct device *device, size_t offset);
+void virtio_set_config(const struct device *device, size_t offset, uint32_t value);
 
 /* Offers a request in a slot that the device does not hold, and notifies the device. */
 void queue_submit(struct queue *queue, unsigned int slot, const struct buffer *buffers,

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 import yaml
 
+from harness.bare import BareGuest
+from harness.memory import BALLOON
 from harness.monitor import BUILD, VMM, Monitor
 
 # The C loader is many times faster, and this is parsed whenever tests are collected.
@@ -129,6 +131,7 @@ def configured():
         monitor.put("/drives/x", {"drive_id": "x", "is_root_device": True, "path_on_host": "disk"})
         monitor.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
         monitor.put("/entropy", {})
+        monitor.put("/balloon", BALLOON)
         yield monitor
 
 
@@ -158,11 +161,21 @@ def test_unsupported_routes_are_the_same_and_say_so(tables, configured):
 
 def test_replies_are_as_documented(configured):
     for (method, path), operation in OPERATIONS.items():
-        if method == "GET":
+        if method == "GET" and operation.get("x-phase") != "after":
             assert_conforms(configured.get(path), schema_of(operation["responses"]["200"]))
         refusal = configured.request(method, path, b"?")
         assert_conforms(refusal.json, schema_of(operation["responses"]["default"]))
     assert configured.get("/version")["firecracker_version"] == DOCUMENT["info"]["version"]
+
+
+@pytest.mark.kvm
+def test_replies_of_a_booted_machine_are_as_documented():
+    with BareGuest() as guest:
+        guest.put("/balloon", BALLOON)
+        guest.boot().patch("/vm", {"state": "Paused"})
+        for (method, path), operation in OPERATIONS.items():
+            if method == "GET" and operation.get("x-phase") == "after":
+                assert_conforms(guest.get(path), schema_of(operation["responses"]["200"]))
 
 
 @pytest.mark.parametrize("name", ["MachineConfiguration", "Drive"])

@@ -9,11 +9,11 @@ import pytest
 
 from harness.bare import KERNELS, SCRATCH, BareGuest, boot_source, pattern
 from harness.jail import NEEDS_PRIVILEGE, Jail
+from harness.memory import NEEDS_UFFD
 from harness.monitor import VMM
 from harness.snapshot import PageServer, Snapshot, merge, read_range, same_bytes
 
-HAS_UFFD = os.access("/dev/userfaultfd", os.R_OK | os.W_OK)
-pytestmark = [pytest.mark.kvm] + ([] if HAS_UFFD else [pytest.mark.lab]) + NEEDS_PRIVILEGE
+pytestmark = [pytest.mark.kvm, NEEDS_UFFD, *NEEDS_PRIVILEGE]
 
 MIB = 1 << 20
 GIB = 1 << 30

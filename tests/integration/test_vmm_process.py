@@ -121,7 +121,7 @@ def test_filter_is_on_before_the_first_request_unless_it_is_turned_off(spawn_mon
     (CONFIG | {"machine-config": {"vcpu_count": "1"}},
      "machine-config.vcpu_count must be an integer, not a string"),
     (CONFIG | {"boot-source": {"kernel_image_path": "/none"}}, "/none: No such file"),
-    (CONFIG | {"balloon": {}}, "the balloon is not supported yet"),
+    (CONFIG | {"memory-hotplug": {}}, "memory hot-plug is not supported yet"),
     (CONFIG | {"pmem": [{}]}, "pmem is not supported yet"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_bad_config_file_is_refused_by_its_cause(tmp_path, config, cause):

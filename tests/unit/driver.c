@@ -26,6 +26,7 @@ struct driver *driver_attach(struct virtio_dev *dev)
 
 	ck_assert(driver && dev);
 	driver->mem = (struct guest_mem){
+		.page_size = (uint64_t)getpagesize(),
 		.host = mmap(NULL, DRIVER_RAM_SIZE, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
 		.size = DRIVER_RAM_SIZE,

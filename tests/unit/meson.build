@@ -20,6 +20,7 @@ layer_rig_dep = declare_dependency(sources: 'layer_rig.c', dependencies: devices
 
 # test_NAME.c, and what it tests.
 unit_tests = {
+  'balloon': devices_dep,
   'blk': devices_dep,
   'blk_disk': devices_dep,
   'bus': vmm_dep,

@@ -75,7 +75,7 @@ int snapshot_files_open(struct snapshot_files *files, const struct snapshot_targ
 		return error_set(err, "snapshot_path and mem_file_path are the same file");
 	if (staged_open(&files->state, target->state_path, err) < 0)
 		return error_prefix(err, "snapshot_path");
-	if (open_memory(files, target, memory_size, err) < 0)
+	if (target->memory_path[0] && open_memory(files, target, memory_size, err) < 0)
 		return error_prefix(err, "mem_file_path");
 	return 0;
 }
@@ -114,7 +114,7 @@ int snapshot_files_check_apart(const struct snapshot_target *target, const struc
 {
 	if (check_apart(target->state_path, target, spec, err) < 0)
 		return error_prefix(err, "snapshot_path");
-	if (check_apart(target->memory_path, target, spec, err) < 0)
+	if (target->memory_path[0] && check_apart(target->memory_path, target, spec, err) < 0)
 		return error_prefix(err, "mem_file_path");
 	return 0;
 }
@@ -170,7 +170,7 @@ int snapshot_files_write(const struct snapshot_files *files, const struct snapsh
 	if (fd_write_all(files->state.fd, contents->state.data, contents->state.length) < 0 ||
 	    fsync(files->state.fd) < 0)
 		return error_errno(err, "cannot write state file %s", target->state_path);
-	if (write_memory(files, target->type, contents) < 0)
+	if (target->memory_path[0] && write_memory(files, target->type, contents) < 0)
 		return error_errno(err, "cannot write memory file %s", target->memory_path);
 	return 0;
 }

@@ -68,6 +68,17 @@ static int add_device(struct vm_spec *spec, struct state_reader *in,
 	return found;
 }
 
+static int choose_huge_pages(struct machine_config *machine, const struct snapshot_source *source,
+			     struct error *err)
+{
+	if (source->huge_pages != HUGE_PAGES_AS_SAVED)
+		machine->huge_pages = source->huge_pages;
+	if (machine->huge_pages == HUGE_PAGES_2M && source->backend != MEMORY_BACKEND_UFFD)
+		return error_set(err, "huge_pages: 2M pages cannot be mapped from a File; "
+				      "use Uffd, or load with \"huge_pages\": \"None\"");
+	return 0;
+}
+
 /* By the same steps as the API's requests, and so with the same checks. */
 static int configure(struct vm_spec *spec, struct state_reader *in,
 		     const struct snapshot_source *source, struct error *err)
@@ -76,12 +87,14 @@ static int configure(struct vm_spec *spec, struct state_reader *in,
 	int found;
 
 	if (records_load_machine(in, &machine, &spec->boot, err) < 0 ||
+	    choose_huge_pages(&machine, source, err) < 0 ||
 	    spec_set_machine(spec, &machine, err) < 0)
 		return -1;
 	do
 		found = add_device(spec, in, source, err);
 	while (found > 0);
-	if (found < 0 || records_load_mmds(in, spec, err) < 0)
+	if (found < 0 || records_load_mmds(in, spec, err) < 0 ||
+	    records_load_cpu(in, spec, err) < 0)
 		return -1;
 	return check_overrides_were_used(spec, source, err);
 }

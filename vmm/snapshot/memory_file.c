@@ -5,9 +5,7 @@
 #include "vmm/snapshot/memory_file.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 
 #include "base/checked.h"
 #include "base/fd.h"
@@ -15,6 +13,12 @@
 #define WINDOW_PAGES 4096
 #define WINDOW_SIZE (WINDOW_PAGES * GUEST_PAGE_SIZE)
 #define COPY_CHUNK_SIZE (64 * KIB)
+
+enum mark {
+	MARK_SKIP = false,
+	MARK_COPY = true,
+	MARK_ZEROES,
+};
 
 struct window {
 	const uint8_t *host;
@@ -33,29 +37,37 @@ static bool window_open(struct window *window, const struct ram *ram, uint64_t o
 	return true;
 }
 
-static bool host_has_no_swap(void)
+static void mark_resident(struct window *window, const struct ram *ram)
 {
-	struct sysinfo info;
+	ram_find_resident(ram, window->offset / GUEST_PAGE_SIZE, window->pages, window->marked);
+}
 
-	return sysinfo(&info) == 0 && info.totalswap == 0;
+static bool was_dropped(const struct window *window, const struct ram *ram, size_t page)
+{
+	return guest_page_is_marked(ram->mem.dropped, window->offset / GUEST_PAGE_SIZE + page);
 }
 
 /*
- * Marks every page that may have been written. mincore() cannot tell a page that was never touched
- * from one that has been swapped out, so it is believed only on a host that has no swap at all.
+ * A page that was dropped and not touched since holds zeroes, unless a file's bytes show through.
+ * Reading it would bring it back from a page server, and so undo the balloon's work.
  */
-static void mark_touched(struct window *window)
+static void mark_dropped_zeroes(struct window *window, const struct ram *ram, enum mark mark)
 {
-	size_t per_host_page = (size_t)getpagesize() / GUEST_PAGE_SIZE;
+	uint8_t resident[WINDOW_PAGES];
 
-	if (!host_has_no_swap() ||
-	    mincore((void *)window->host, window->pages * GUEST_PAGE_SIZE, window->marked) < 0 ||
-	    !host_has_no_swap()) {
-		memset(window->marked, true, window->pages);
+	if (!ram->mem.dropped || ram->origin == RAM_FROM_FILE)
 		return;
-	}
-	for (size_t page = window->pages; page--;)
-		window->marked[page] = window->marked[page / per_host_page] & 1;
+	ram_find_resident(ram, window->offset / GUEST_PAGE_SIZE, window->pages, resident);
+	for (size_t page = 0; page < window->pages; page++)
+		if (window->marked[page] && !resident[page] && was_dropped(window, ram, page))
+			window->marked[page] = mark;
+}
+
+static void mark_maybe_changed(struct window *window, const struct ram *ram)
+{
+	mark_resident(window, ram);
+	for (size_t page = 0; ram->mem.dropped && page < window->pages; page++)
+		window->marked[page] |= was_dropped(window, ram, page);
 }
 
 /* Finds the first data in [*start, end), and returns where it ends. With none, *start is `end`. */
@@ -94,17 +106,15 @@ static void mark_nonzero(struct window *window, const struct ram *ram)
 	if (ram->origin == RAM_FROM_SERVER)
 		memset(window->marked, true, window->pages);
 	else
-		mark_touched(window);
+		mark_resident(window, ram);
 	if (ram->origin == RAM_FROM_FILE)
 		mark_file_data(window, ram->file_fd);
+	mark_dropped_zeroes(window, ram, MARK_SKIP);
 
-	for (size_t page = 0; page < window->pages; page++) {
-		const uint8_t *bytes = window->host + page * GUEST_PAGE_SIZE;
-
-		if (window->marked[page])
-			window->marked[page] =
-				bytes[0] || memcmp(bytes, bytes + 1, GUEST_PAGE_SIZE - 1);
-	}
+	for (size_t page = 0; page < window->pages; page++)
+		if (window->marked[page] &&
+		    ram_is_zero(window->host + page * GUEST_PAGE_SIZE, GUEST_PAGE_SIZE))
+			window->marked[page] = MARK_SKIP;
 }
 
 /* False, with nothing done, if none of its pages is dirty. */
@@ -131,19 +141,32 @@ static void mark_whole_blocks(struct window *window, size_t block_pages)
 	}
 }
 
+static int write_zeroes(int fd, size_t length, uint64_t offset)
+{
+	static uint8_t zeroes[COPY_CHUNK_SIZE];
+
+	for (size_t done = 0; done < length; done += sizeof(zeroes))
+		if (fd_pwrite_all(fd, zeroes, MIN(length - done, sizeof(zeroes)), offset + done) <
+		    0)
+			return -1;
+	return 0;
+}
+
 static int write_marked(int fd, const struct window *window)
 {
-	const uint8_t *end = window->marked + window->pages, *run = window->marked;
+	for (size_t first = 0, end = 0; first < window->pages; first = end) {
+		enum mark mark = window->marked[first];
 
-	while ((run = memchr(run, true, (size_t)(end - run)))) {
-		const uint8_t *run_end = memchr(run, false, (size_t)(end - run)) ?: end;
-		size_t start = (size_t)(run - window->marked) * GUEST_PAGE_SIZE;
+		while (end < window->pages && window->marked[end] == mark)
+			end++;
 
-		if (fd_pwrite_all(fd, window->host + start,
-				  (size_t)(run_end - run) * GUEST_PAGE_SIZE,
-				  window->offset + start) < 0)
+		size_t start = first * GUEST_PAGE_SIZE, length = (end - first) * GUEST_PAGE_SIZE;
+		uint64_t offset = window->offset + start;
+
+		if ((mark == MARK_COPY &&
+		     fd_pwrite_all(fd, window->host + start, length, offset) < 0) ||
+		    (mark == MARK_ZEROES && write_zeroes(fd, length, offset) < 0))
 			return -1;
-		run = run_end;
 	}
 	return 0;
 }
@@ -170,10 +193,11 @@ int memory_file_write_diff(int fd, const struct ram *ram, const uint64_t *dirty,
 		return -1;
 	for (uint64_t offset = 0; window_open(&window, ram, offset); offset += WINDOW_SIZE) {
 		if (!dirty)
-			mark_touched(&window);
+			mark_maybe_changed(&window, ram);
 		else if (!mark_dirty(&window, dirty))
 			continue;
 		mark_whole_blocks(&window, (size_t)info.st_blksize / GUEST_PAGE_SIZE);
+		mark_dropped_zeroes(&window, ram, MARK_ZEROES);
 		if (skipped_offset - offset < WINDOW_SIZE)
 			window.marked[(skipped_offset - offset) / GUEST_PAGE_SIZE] = false;
 		if (write_marked(fd, &window) < 0)

@@ -10,7 +10,7 @@
 MUST_CHECK int memory_file_write_full(int fd, const struct ram *ram);
 
 /*
- * Writes the pages whose bit is set, or with no bitmap all that may ever have been written. Leaves
+ * Writes the pages whose bit is set, or with no bitmap all that may ever have changed. Leaves
  * alone the page at `skipped_offset`, unless that is UINT64_MAX.
  */
 MUST_CHECK int memory_file_write_diff(int fd, const struct ram *ram, const uint64_t *dirty,

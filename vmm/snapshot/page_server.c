@@ -13,6 +13,10 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
+#ifndef UFFD_FEATURE_WP_ASYNC
+#define UFFD_FEATURE_WP_ASYNC BIT(15) /* Linux 6.7 */
+#endif
+
 #define UFFD_FLAGS (O_CLOEXEC | O_NONBLOCK)
 
 /* A process has one machine. Its descriptors stay open for good. */
@@ -33,43 +37,42 @@ static int open_uffd(void)
 	return (int)syscall(SYS_userfaultfd, UFFD_FLAGS);
 }
 
+static bool register_with(int uffd, const struct guest_mem *mem, uint64_t features, uint64_t modes)
+{
+	struct uffdio_api api = { UFFD_API, UFFD_FEATURE_EVENT_REMOVE | features };
+	struct uffdio_register all = {
+		.range = { (uintptr_t)mem->host, mem->size },
+		.mode = UFFDIO_REGISTER_MODE_MISSING | modes,
+	};
+
+	return ioctl(uffd, UFFDIO_API, &api) == 0 && ioctl(uffd, UFFDIO_REGISTER, &all) == 0;
+}
+
+/*
+ * E2B's server installs pages write-protected, which the range has to allow. Where the host can
+ * lift such protection by itself, other servers see no difference.
+ */
 static int register_ram(const struct guest_mem *mem, struct error *err)
 {
 	AUTO_CLOSE int uffd = open_uffd();
-	struct uffdio_api api = { .api = UFFD_API, .features = UFFD_FEATURE_EVENT_REMOVE };
-	struct uffdio_register all = {
-		.range = { (uintptr_t)mem->host, mem->size },
-		.mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
 
 	if (uffd < 0)
 		return error_errno(err, "Uffd needs access to /dev/userfaultfd, "
 					"or vm.unprivileged_userfaultfd=1");
-	if (ioctl(uffd, UFFDIO_API, &api) < 0 || ioctl(uffd, UFFDIO_REGISTER, &all) < 0)
+	if (register_with(uffd, mem, UFFD_FEATURE_WP_ASYNC, UFFDIO_REGISTER_MODE_WP))
+		return take_fd(&uffd);
+	close_fd(&uffd);
+	uffd = open_uffd();
+	if (uffd < 0 || !register_with(uffd, mem, 0, 0))
 		return error_errno(err, "cannot register guest memory with userfaultfd");
 	return take_fd(&uffd);
 }
 
-/* `page_size_kib` is in bytes too. */
-static void describe_regions(const struct guest_mem *mem, struct buf *json)
-{
-	uint64_t offset = 0;
-
-	for (unsigned int i = 0; i < mem->region_count; offset += mem->regions[i++].size)
-		buf_printf(json,
-			   "%c{\"base_host_virt_addr\":%ju,\"size\":%ju,\"offset\":%ju,"
-			   "\"page_size\":%d,\"page_size_kib\":%d}",
-			   i ? ',' : '[', (uintmax_t)(uintptr_t)(mem->host + offset),
-			   (uintmax_t)mem->regions[i].size, (uintmax_t)offset, getpagesize(),
-			   getpagesize());
-	buf_printf(json, "]");
-}
-
-static int send_handshake(int socket_fd, int uffd, const struct guest_mem *mem)
+static int send_handshake(int socket_fd, int uffd, const struct ram *ram)
 {
 	AUTO_BUF struct buf json = { 0 };
 
-	describe_regions(mem, &json);
+	ram_describe(ram, &json);
 	return json.failed ? -1 : unix_send_fd(socket_fd, json.data, json.length, uffd);
 }
 
@@ -133,7 +136,7 @@ int page_server_attach(struct vm *vm, const char *path, struct error *err)
 	if (start_guard(vm->host, socket_fd, err) < 0)
 		return -1;
 	take_fd(&socket_fd);
-	if (send_handshake(guard.socket_fd, uffd, &vm->ram.mem) < 0)
+	if (send_handshake(guard.socket_fd, uffd, &vm->ram) < 0)
 		return error_errno(err, "cannot write to the page server at %s", path);
 	/* If the server held the last copy, its death would turn missing pages into zeroes. */
 	take_fd(&uffd);

@@ -18,14 +18,17 @@ enum record {
 	RECORD_INTERFACE,
 	RECORD_VSOCK,
 	RECORD_ENTROPY,
+	RECORD_BALLOON,
 	/* After those, if an interface has the metadata service. */
 	RECORD_MMDS = 0x200,
+	RECORD_CPU, /* if the machine has a CPU configuration */
 };
 
 static const struct state_field machine_fields[] = {
 	STATE_UINT(1, struct machine_config, vcpu_count),
 	STATE_UINT(2, struct machine_config, mem_size_mib),
 	STATE_BOOL(3, struct machine_config, smt),
+	STATE_ENUM(4, struct machine_config, huge_pages, HUGE_PAGES_TRANSPARENT),
 	STATE_END,
 };
 
@@ -88,10 +91,20 @@ static const struct state_field mmds_fields[] = {
 	STATE_END,
 };
 
+static const struct state_field balloon_fields[] = {
+	STATE_UINT(1, struct device_config, balloon.amount_mib),
+	STATE_BOOL(2, struct device_config, balloon.deflate_on_oom),
+	STATE_UINT(3, struct device_config, balloon.stats_interval_s),
+	STATE_BOOL(4, struct device_config, balloon.hinting),
+	STATE_BOOL(5, struct device_config, balloon.reporting),
+	STATE_END,
+};
+
 static const struct device_record {
 	enum record tag;
 	const struct state_field *fields;
 } device_records[] = {
+	[DEVICE_BALLOON] = { RECORD_BALLOON, balloon_fields },
 	[DEVICE_BLK] = { RECORD_DRIVE, drive_fields },
 	[DEVICE_NET] = { RECORD_INTERFACE, interface_fields },
 	[DEVICE_VSOCK] = { RECORD_VSOCK, vsock_fields },
@@ -112,6 +125,8 @@ static void save_configuration(const struct vm_spec *spec, struct buf *out)
 	}
 	if (spec_get_mmds(spec, &mmds))
 		state_save_record(out, RECORD_MMDS, mmds_fields, &mmds);
+	if (spec->cpu)
+		state_save_record(out, RECORD_CPU, cpu_config_state, spec->cpu);
 }
 
 static void save_devices(struct vm *vm, struct buf *out)
@@ -193,6 +208,25 @@ int records_load_mmds(struct state_reader *in, struct vm_spec *spec, struct erro
 	*in = rest;
 	if (state_load(body, mmds_fields, &mmds, err) < 0 || spec_set_mmds(spec, &mmds, err) < 0)
 		return error_prefix(err, "metadata service");
+	return 0;
+}
+
+int records_load_cpu(struct state_reader *in, struct vm_spec *spec, struct error *err)
+{
+	struct state_reader rest = *in, body;
+	int tag = state_next_record(&rest, &body, err);
+
+	if (spec->cpu)
+		log_warn("cpu-config has no effect: a restored guest keeps the CPU that it had");
+	free(take_pointer(&spec->cpu));
+	if (tag != RECORD_CPU)
+		return tag < 0 ? -1 : 0;
+	*in = rest;
+
+	struct cpu_config cpu = { 0 };
+
+	if (state_load(body, cpu_config_state, &cpu, err) < 0 || spec_set_cpu(spec, &cpu, err) < 0)
+		return error_prefix(err, "cpu-config");
 	return 0;
 }
 

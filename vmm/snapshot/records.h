@@ -15,6 +15,8 @@ MUST_CHECK int records_load_device(struct state_reader *in, struct device_config
 				   struct error *err);
 /* Into a spec that has its interfaces. A snapshot need not have this record. */
 MUST_CHECK int records_load_mmds(struct state_reader *in, struct vm_spec *spec, struct error *err);
+/* In place of any that the spec has. */
+MUST_CHECK int records_load_cpu(struct state_reader *in, struct vm_spec *spec, struct error *err);
 MUST_CHECK int records_load_stamps(struct state_reader *in, struct stamps *stamps,
 				   struct error *err);
 /* All the rest, into a machine that has been built from that configuration. */

@@ -39,16 +39,6 @@ static int take_dirty_pages(struct save *save, struct error *err)
 	return 0;
 }
 
-static void return_dirty_pages(struct save *save)
-{
-	const uint64_t *dirty = save->contents.dirty;
-	struct ram *ram = &save->vm->ram;
-
-	for (size_t i = 0; dirty && i < ram_bitmap_words(ram); i++)
-		if (dirty[i])
-			ram->mem.dirty[i] |= dirty[i];
-}
-
 /* Saving the devices completes their requests, so memory is final only after that. */
 static int capture(struct save *save, struct error *err)
 {
@@ -60,7 +50,7 @@ static int capture(struct save *save, struct error *err)
 	vm->stamp_is_spent = true;
 	save->contents.ram = &vm->ram;
 	save->contents.stamp_offset = stamps_newest_offset(&vm->stamps, &vm->ram.mem);
-	return take_dirty_pages(save, err);
+	return save->target.memory_path[0] ? take_dirty_pages(save, err) : 0;
 }
 
 static int write_files(struct writer *writer, struct error *err)
@@ -84,10 +74,10 @@ static void finish(struct writer *writer, const struct error *failure)
 		failure = &err;
 	/* This comes first, as going back to the old layers may need the space that it frees. */
 	snapshot_files_close(&save->files);
-	if (failure) {
-		return_dirty_pages(save);
+	if (failure && save->contents.dirty)
+		ram_mark_dirty(&save->vm->ram, save->contents.dirty);
+	if (failure)
 		drives_cancel(&save->freezes, save->vm, &err);
-	}
 	machine_set_saving(save->vm, false);
 	save->done(save->arg, &(struct snapshot_result){ &save->target, failure, save->pause_us,
 							 save->vm->spec });
@@ -126,6 +116,12 @@ static int check_possible(const struct vm *vm, const struct snapshot_target *tar
 		return error_set(err, "a live snapshot is still being written");
 	if (!vm->paused && !target->live)
 		return error_set(err, "the microVM is running: pause it first, or set \"live\"");
+	if (target->live && !target->memory_path[0])
+		return error_set(err,
+				 "live: needs a mem_file_path, as memory does not stand still");
+	if (target->live && vm->ram.huge_pages == HUGE_PAGES_2M)
+		return error_set(err, "live: a fork may lose huge_pages of 2M; "
+				      "pause the microVM and take an ordinary snapshot");
 	if (target->live && vm->ram.origin == RAM_FROM_SERVER)
 		return error_set(err, "live: a fork cannot read memory that is served by Uffd; "
 				      "pause the microVM and take an ordinary snapshot");

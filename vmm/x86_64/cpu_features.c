@@ -111,3 +111,16 @@ bool cpu_features_have_steady_tsc(struct cpuid *shown)
 {
 	return bits_of(shown, &(struct feature_word){ 0x80000007, 0, EDX }) & BIT(8);
 }
+
+bool cpu_features_have_arch_capabilities(struct cpuid *shown)
+{
+	return bits_of(shown, &(struct feature_word){ 0x7, 0, EDX }) & BIT(29);
+}
+
+bool cpu_features_are_in(uint32_t leaf, uint32_t subleaf)
+{
+	ARRAY_FOR_EACH(word, words)
+		if (word->leaf == leaf && word->subleaf == subleaf)
+			return true;
+	return false;
+}

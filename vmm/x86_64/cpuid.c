@@ -61,16 +61,14 @@ struct kvm_cpuid_entry2 *cpuid_find(struct cpuid *cpuid, uint32_t leaf, uint32_t
 	return NULL;
 }
 
-static int check_ram_is_addressable(const struct guest_mem *mem, struct cpuid *cpuid,
-				    struct error *err)
+int cpuid_check_reach(struct cpuid *cpuid, const struct guest_mem *mem, struct error *err)
 {
 	const struct guest_region *last = &mem->regions[mem->region_count - 1];
 	const struct kvm_cpuid_entry2 *sizes = cpuid_find(cpuid, LEAF_SIZES, 0);
 	unsigned int bits = sizes ? sizes->eax & 0x3f : 36;
 
 	if (!range_fits(last->address, last->size, BIT(bits)))
-		return error_set(err,
-				 "mem_size_mib: %ju MiB do not fit this host's %u-bit addresses",
+		return error_set(err, "mem_size_mib: %ju MiB do not fit the CPU's %u-bit addresses",
 				 (uintmax_t)(mem->size / MIB), bits);
 	return 0;
 }
@@ -131,7 +129,7 @@ int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, const struct gue
 	add_emulated_features(cpuid);
 	add_topology_levels(cpuid, LEAF_TOPOLOGY);
 	add_topology_levels(cpuid, LEAF_TOPOLOGY_V2);
-	return check_ram_is_addressable(mem, cpuid, err);
+	return cpuid_check_reach(cpuid, mem, err);
 }
 
 static void set_bits(uint32_t *reg, unsigned int high, unsigned int low, uint32_t value)

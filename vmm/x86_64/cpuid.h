@@ -21,6 +21,9 @@ struct cpuid_topology {
 /* All that KVM supports on this host, less what the monitor does not. RAM must be in reach. */
 MUST_CHECK int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm,
 			       const struct guest_mem *mem, struct error *err);
+/* Fails if RAM lies beyond the physical addresses that it shows. */
+MUST_CHECK int cpuid_check_reach(struct cpuid *cpuid, const struct guest_mem *mem,
+				 struct error *err);
 /* Takes out what the monitor does not support. */
 void cpuid_hide(struct cpuid *cpuid);
 /* Fills in the topology and the caches, as one of the vCPUs sees them. */

@@ -12,12 +12,14 @@
 #include "vmm/machine.h"
 #include "vmm/x86_64/cpuid.h"
 #include "vmm/x86_64/entry.h"
+#include "vmm/x86_64/modifiers.h"
 
 static_assert(VM_DEVICES_MAX <= LAYOUT_VIRTIO_MAX, "each device needs an interrupt line");
 static_assert(VIRTIO_MMIO_SIZE == LAYOUT_VIRTIO_SIZE, "the guest is told where each device is");
 
 const struct arch_layout arch_layout = {
 	.elf_machine = EM_X86_64,
+	.has_cpuid = true,
 	.ram = {
 		{ 0, LAYOUT_LOW_HOLE_START },
 		{ LAYOUT_LOW_HOLE_END, LAYOUT_HIGH_HOLE_START - LAYOUT_LOW_HOLE_END },
@@ -67,18 +69,22 @@ int arch_build(struct vm *vm, struct error *err)
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
 {
 	const struct machine_config *config = &vm->spec->machine;
+	const struct cpu_config *cpu = vm->spec->cpu;
 	struct cpuid_topology topology = {
 		.vcpu_count = config->vcpu_count,
 		.threads_per_core = config->smt && config->vcpu_count > 1 ? 2 : 1,
 	};
 	struct cpuid cpuid;
 
-	if (cpuid_for_guest(&cpuid, &vm->kvm, &vm->ram.mem, err) < 0)
+	if (cpuid_for_guest(&cpuid, &vm->kvm, &vm->ram.mem, err) < 0 ||
+	    modifiers_apply_to_cpuid(cpu, &cpuid, err) < 0 ||
+	    cpuid_check_reach(&cpuid, &vm->ram.mem, err) < 0)
 		return -1;
 	FOR_EACH_VCPU(vcpu, &vm->vcpus) {
 		cpuid_place(&cpuid, topology, vcpu->index);
 		if (kvm_call(vcpu->fd, KVM_SET_CPUID2, &cpuid, err) < 0 ||
-		    entry_set_msrs(vcpu->fd, err) < 0)
+		    entry_set_msrs(vcpu->fd, err) < 0 ||
+		    modifiers_apply_to_msrs(cpu, &cpuid, &vm->kvm, vcpu->fd, err) < 0)
 			return error_prefix(err, "vCPU %u", vcpu->index);
 	}
 	return entry_set_registers(vm->vcpus.all[0].fd, entry, err);

@@ -6,6 +6,7 @@
 #include "vmm/arch.h"
 #include "vmm/machine.h"
 #include "vmm/x86_64/cpu_features.h"
+#include "vmm/x86_64/modifiers.h"
 #include "vmm/x86_64/msr.h"
 
 /* KVM too takes frequencies this close for the same, as calibration differs by that much. */
@@ -236,6 +237,7 @@ int arch_load(struct vm *vm, struct state_reader in, bool advance_clock, struct 
 	if (state_load_record(&in, RECORD_PLATFORM, platform_fields, &restore.platform, err) < 0 ||
 	    find_available_features(vm, &restore.available, err) < 0)
 		return -1;
+	modifiers_add_forced_bits(vm->spec->cpu, &restore.available);
 	if (advance_clock && now_ns > restore.platform.realtime_ns)
 		restore.elapsed_ns = now_ns - restore.platform.realtime_ns;
 

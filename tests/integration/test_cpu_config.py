@@ -1,0 +1,96 @@
+"""/cpu-config: what a guest is shown of the CPU, and that its snapshots then load."""
+
+import json
+import struct
+
+import pytest
+
+from harness.bare import boot_source
+from harness.monitor import BUILD
+from harness.snapshot import StateFile
+
+pytestmark = pytest.mark.kvm
+
+BASELINE = BUILD.parent / "vmm/x86_64/baseline.json"
+START = {"action_type": "InstanceStart"}
+REGISTERS = ["eax", "ebx", "ecx", "edx"]
+BRAND = 0x80000002
+SYSENTER_CS = 0x174
+
+
+def leaf(number, register, *bitmaps, subleaf=0):
+    modifiers = [{"register": register, "bitmap": bitmap} for bitmap in bitmaps]
+    return {"cpuid_modifiers": [
+        {"leaf": hex(number), "subleaf": bin(subleaf), "flags": 0, "modifiers": modifiers}]}
+
+
+def msr(address, *bitmaps):
+    return {"msr_modifiers": [{"addr": address, "bitmap": bitmap} for bitmap in bitmaps]}
+
+
+def saved_cpuid(snapshot):
+    """What KVM answers the guest's CPUID with, by leaf, subleaf and register."""
+    entries = StateFile(snapshot.state).records.get(StateFile.ARCH, 2, 1)
+    return {(number, subleaf, name): value
+            for number, subleaf, _, *values in struct.iter_unpack("<7I12x", entries)
+            for name, value in zip(REGISTERS, values)}
+
+
+def saved_msrs(snapshot):
+    entries = StateFile(snapshot.state).records.get(StateFile.ARCH, 2, 9)
+    return dict(struct.iter_unpack("<I4xQ", entries))
+
+
+@pytest.mark.parametrize("config, cause", [
+    ({"kvm_capabilities": ["7", "-1"]}, "kvm_capabilities must be like"),
+    (leaf(1, "eax", "1", "0b12"), "cpuid_modifiers[0]: modifiers[1]: bitmap"),
+    (leaf(1, "eax", "x" * 33), "up to 32"),
+    (leaf(1 << 32, "eax", "1"), "leaf must be"),
+    (leaf(1, "EAX", "1"), "cpuid_modifiers[0].modifiers[0].register"),
+    (msr("16", "1"), "msr_modifiers[0]: addr must be 0x or 0b"),
+    (msr("0x", "1"), "addr must be"),
+    (msr("0x10", "1" * 65), "up to 64"),
+])
+def test_malformed_configuration_is_refused_by_place(monitor, config, cause):
+    assert cause in monitor.request("PUT", "/cpu-config", config).fault
+
+
+def test_what_cannot_be_shown_fails_the_start_and_can_be_mended(bare):
+    bare.put("/boot-source", boot_source("shell"))
+    for config, cause in [
+        ({"kvm_capabilities": ["!9999", "9999"]}, "lacks 9999"),
+        (leaf(0x1234, "eax", "0"), "no leaf 0x1234"),
+        (leaf(1, "ecx", "1xxxxx"), "nested virtualisation"),
+        (msr("0x12345678", "0"), "no MSR 0x12345678"),
+    ]:
+        bare.put("/cpu-config", config)
+        assert cause in bare.request("PUT", "/actions", START).fault
+    bare.put("/cpu-config", {"kvm_capabilities": ["9999", "0", "!9999"]})
+    assert bare.boot().get("/vm/config")["cpu-config"] is None
+
+
+def test_modifiers_change_only_their_bits_and_last_through_restores(spawn_bare, snapshots):
+    plain = saved_cpuid(snapshots("plain").take(spawn_bare().boot()))
+    guest = spawn_bare()
+    # No host has the last of these bits, which is among the features.
+    changes = leaf(BRAND, "ebx", "0b1111_xxxx", "0xxx_xx01")["cpuid_modifiers"]
+    changes += leaf(1, "ecx", "1" + "x" * 16)["cpuid_modifiers"]
+    guest.put("/cpu-config", {"cpuid_modifiers": changes} | msr(hex(SYSENTER_CS), "111", "0x"))
+    guest.boot().wait_for_console("cpuid(0x1,0).ecx[16]")
+    for name in "ab":
+        saved = snapshots(name).take(guest)
+        guest = saved.load(spawn_bare())
+    shown = saved_cpuid(saved)
+    assert shown[BRAND, 0, "ebx"] == plain[BRAND, 0, "ebx"] & ~0xf3 | 0x71
+    assert shown[1, 0, "ecx"] == plain[1, 0, "ecx"] | 1 << 16
+    assert saved_msrs(saved)[SYSENTER_CS] == 0b101
+
+
+def test_config_file_takes_the_baseline_by_its_path(spawn_bare, snapshots, tmp_path):
+    config = {"boot-source": boot_source("shell"), "drives": [], "cpu-config": str(BASELINE)}
+    (tmp_path / "config").write_text(json.dumps(config))
+    guest = spawn_bare("--config-file", tmp_path / "config")
+    guest.wait_for_console("shell:\n")
+    saved = snapshots("a").take(guest)
+    assert saved_cpuid(saved)[0x80000008, 0, "eax"] & 0xffff == 48 << 8 | 40
+    assert saved.load(spawn_bare()).run("ram")
