@@ -167,14 +167,14 @@ const struct blk_config *spec_root_drive(const struct vm_spec *spec)
 }
 
 /* Whether two different devices can be in one machine. */
-static int check_pair(const struct device_config *new, const struct device_config *old,
+static int check_pair(const struct device_config *added, const struct device_config *old,
 		      struct error *err)
 {
-	if (is_root_drive(new) && is_root_drive(old))
+	if (is_root_drive(added) && is_root_drive(old))
 		return error_set(err, "is_root_device: drive %s is the root device already",
 				 old->blk.id);
-	if (new->kind == DEVICE_NET && old->kind == DEVICE_NET &&new->net.mac.is_set &&
-	    !memcmp(&new->net.mac, &old->net.mac, sizeof(new->net.mac)))
+	if (added->kind == DEVICE_NET && old->kind == DEVICE_NET && added->net.mac.is_set &&
+	    !memcmp(&added->net.mac, &old->net.mac, sizeof(added->net.mac)))
 		return error_set(err, "guest_mac: interface %s has that address already",
 				 old->net.id);
 	return 0;
@@ -271,6 +271,9 @@ static struct spec_device *new_device(const struct device_config *config, struct
 
 int spec_put_device(struct vm_spec *spec, const struct device_config *config, struct error *err)
 {
+	if (config->kind == DEVICE_BLK && strpbrk(config->blk.partuuid, " \t\n\v\f\r\""))
+		return error_set(err, "partuuid must be one word of the kernel's command line");
+
 	int slot = find_slot(spec, config, err);
 
 	if (slot < 0)

@@ -77,6 +77,18 @@ TEST(test_spec_keeps_the_old_device_when_its_replacement_is_refused)
 	spec_destroy(&spec);
 }
 
+TEST(test_spec_refuses_a_partuuid_that_would_add_kernel_arguments)
+{
+	struct device_config config = { DEVICE_BLK, .blk = { .id = "a", .path = "file" } };
+
+	start();
+	text_copy(config.blk.partuuid, sizeof(config.blk.partuuid), "1-01 init=/x");
+	assert_refused(spec_put_device(&spec, &config, &err), "partuuid");
+	config.blk.partuuid[4] = '\0';
+	assert_ok(spec_put_device(&spec, &config, &err));
+	spec_destroy(&spec);
+}
+
 TEST(test_spec_that_is_full_still_replaces_devices)
 {
 	start();
