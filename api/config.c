@@ -51,11 +51,30 @@ static int load_named_file(struct monitor *monitor, const struct config_section 
 	return json ? load_object(monitor, section, json, section->key, err) : -1;
 }
 
+static int load_list(struct monitor *monitor, const struct config_section *section, json_t *json,
+		     struct error *err)
+{
+	char place[64], message[128];
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < json_array_size(json); i++) {
+		text_format(place, sizeof(place), "%s[%zu]", section->key, i);
+		if (load_object(monitor, section, json_array_get(json, i), place, err) < 0)
+			return -1;
+		if (section->object->find(monitor, count)) {
+			count++;
+			continue;
+		}
+		text_format(message, sizeof(message),
+			    "%s has the id of an earlier one, and replaces it.", place);
+		logger_tell(message);
+	}
+	return 0;
+}
+
 static int load_section(struct monitor *monitor, const struct config_section *section, json_t *json,
 			struct error *err)
 {
-	char place[64];
-
 	if (!json || json_is_null(json))
 		return section->flags & SECTION_REQUIRED ?
 			       error_set(err, "missing key '%s'", section->key) :
@@ -66,12 +85,7 @@ static int load_section(struct monitor *monitor, const struct config_section *se
 		return load_object(monitor, section, json, section->key, err);
 	if (!json_is_array(json))
 		return error_set(err, "%s must be an array", section->key);
-	for (size_t i = 0; i < json_array_size(json); i++) {
-		text_format(place, sizeof(place), "%s[%zu]", section->key, i);
-		if (load_object(monitor, section, json_array_get(json, i), place, err) < 0)
-			return -1;
-	}
-	return 0;
+	return load_list(monitor, section, json, err);
 }
 
 static void warn_if_unknown(const char *key)

@@ -1,6 +1,7 @@
 """The config file and the metadata file, as people and their editors save them."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -145,3 +146,13 @@ def test_what_firecracker_skips_gets_one_warning_wherever_the_log_is(save, logge
     result = run("--config-file", save(json.dumps(config).encode()))
     assert result.returncode == 0
     assert (result.stdout + result.stderr).count(f"'{name}' is unknown, and has no effect") == 1
+
+
+@pytest.mark.kvm
+def test_drive_that_was_copied_with_its_id_gets_a_warning(save):
+    config = json.loads(CONFIG)
+    first = config["drives"][0]
+    config["drives"] += [first, first | {"drive_id": "other"}]
+    result = run("--config-file", save(json.dumps(config).encode()))
+    assert result.returncode == 0
+    assert re.findall(r"(\S+) has the id of an earlier one", result.stdout) == ["drives[1]"]
