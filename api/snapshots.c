@@ -184,7 +184,7 @@ static int apply_load(struct monitor *monitor, void *value, struct error *err)
 		memcpy(source->memory_path, request->file_path, sizeof(source->memory_path));
 	source->track_dirty_pages |= request->diffs_enabled;
 
-	if (monitor_restore(monitor, source, err) < 0)
+	if (snapshot_check_source(source, err) < 0 || monitor_restore(monitor, source, err) < 0)
 		return -1;
 	vm_set_paused(monitor->vm, !request->resume);
 	stopwatch_record(stopwatch, &api_counts.load_snapshot);

@@ -7,6 +7,7 @@ boot_sources = files(
   'initrd.c',
 )
 boot_arch_sources = {
+  'aarch64': files('aarch64/boot.c', 'aarch64/device_tree.c'),
   'x86_64': files(
     'x86_64/acpi.c',
     'x86_64/aml.c',
@@ -19,7 +20,20 @@ boot_arch_sources = {
   ),
 }
 
-boot_dep = declare_dependency(
-  link_with: static_library('boot', boot_sources, boot_arch_sources[arch], dependencies: base_dep),
-  dependencies: base_dep,
-)
+boot_arch_deps = {'aarch64': [cc.find_library('fdt', static: link_statically)], 'x86_64': []}
+
+# The arm64 loader is plain C, so its unit tests run on any host.
+boot_dep_for = {}
+foreach name : arch == 'aarch64' ? [arch] : [arch, 'aarch64']
+  deps = [base_dep, boot_arch_deps[name]]
+  library = static_library(
+    'boot_' + name,
+    boot_sources,
+    boot_arch_sources[name],
+    dependencies: deps,
+    build_by_default: false,
+  )
+  boot_dep_for += {name: declare_dependency(link_with: library, dependencies: deps)}
+endforeach
+
+boot_dep = boot_dep_for[arch]

@@ -21,6 +21,7 @@ devices_sources = files(
   'net.c',
   'net_metrics.c',
   'net_mmds.c',
+  'pl031.c',
   'rate_limiter.c',
   'rng.c',
   'serial.c',

@@ -5,6 +5,8 @@
 #include "boot/boot.h"
 #include "vmm/kvm.h"
 
+struct machine_config;
+struct snapshot_source;
 struct vcpu;
 struct vm;
 
@@ -27,14 +29,24 @@ struct arch_layout {
 extern const struct arch_layout arch_layout;
 extern const struct kvm_capability arch_capabilities[];
 
-/* What the architecture keeps for a machine: one allocation, which the machine frees. */
+/* What the architecture keeps for a machine. */
 struct arch_machine;
+
+/* These refuse what only another architecture has. */
+MUST_CHECK int arch_check_machine(const struct machine_config *config, struct error *err);
+MUST_CHECK int arch_check_restore(const struct snapshot_source *source, struct error *err);
+/* The argument of KVM_CREATE_VM. */
+unsigned long arch_vm_type(const struct kvm *kvm);
 
 /* Creates the interrupt controller, the vCPUs and the architecture's own devices. RAM exists. */
 MUST_CHECK int arch_build(struct vm *vm, struct error *err);
+/* Undoes that, however far it got, apart from the vCPUs. */
+void arch_destroy(struct vm *vm);
 /* Gives the vCPUs of a machine that is about to boot their features and first state. */
 MUST_CHECK int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err);
 void arch_vcpu_paused(const struct vcpu *vcpu);
+/* On the vCPU's thread. False unless the exit is one that only this architecture has. */
+bool arch_serve_exit(struct vcpu *vcpu);
 
 /* The state of the vCPUs, the interrupt controller and the clocks, while the machine is paused. */
 MUST_CHECK int arch_save(struct vm *vm, struct buf *out, struct error *err);

@@ -1,6 +1,7 @@
 #include "vmm/kvm.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "vmm/arch.h"
@@ -62,7 +63,7 @@ int kvm_open(struct kvm *kvm, const struct cpu_config *cpu, struct error *err)
 	if (require(kvm, required, cpu, err) < 0 || require(kvm, arch_capabilities, cpu, err) < 0 ||
 	    require_configured(kvm, cpu, err) < 0)
 		return -1;
-	kvm->vm_fd = kvm_call(kvm->system_fd, KVM_CREATE_VM, 0, err);
+	kvm->vm_fd = kvm_call(kvm->system_fd, KVM_CREATE_VM, arch_vm_type(kvm), err);
 	return kvm->vm_fd < 0 ? -1 : 0;
 }
 
@@ -93,6 +94,19 @@ int kvm_add_ram(const struct kvm *kvm, const struct guest_mem *mem, struct error
 	return 0;
 }
 
+/* KVM has a bit for each of the host's pages, which may be larger than ours. */
+static void spread_bits(uint64_t *bitmap, uint64_t pages)
+{
+	uint64_t per_host_page = (uint64_t)getpagesize() / GUEST_PAGE_SIZE;
+
+	for (uint64_t page = pages; per_host_page > 1 && page--;) {
+		uint64_t source = page / per_host_page;
+		uint64_t bit = bitmap[source / 64] >> source % 64 & 1;
+
+		bitmap[page / 64] = (bitmap[page / 64] & ~BIT(page % 64)) | bit << page % 64;
+	}
+}
+
 /* Regions are whole mebibytes, so each starts at a word of the bitmap. */
 int kvm_take_dirty_pages(const struct kvm *kvm, const struct guest_mem *mem, uint64_t *bitmap,
 			 struct error *err)
@@ -102,6 +116,7 @@ int kvm_take_dirty_pages(const struct kvm *kvm, const struct guest_mem *mem, uin
 
 		if (kvm_call(kvm->vm_fd, KVM_GET_DIRTY_LOG, &log, err) < 0)
 			return -1;
+		spread_bits(bitmap, mem->regions[i].size / GUEST_PAGE_SIZE);
 		bitmap += mem->regions[i].size / GUEST_PAGE_SIZE / 64;
 	}
 	return 0;

@@ -160,8 +160,8 @@ void machine_abandon(struct vm *vm)
 	close_fd(&vm->generation_irq_fd);
 	watch_stop(&vm->end_watch);
 	close_fd(&vm->end_fd);
+	arch_destroy(vm);
 	kvm_close(&vm->kvm);
 	ram_destroy(&vm->ram);
-	free(vm->arch);
 	free(vm);
 }

@@ -22,7 +22,6 @@ struct vm {
 	struct arch_machine *arch;
 
 	struct bus mmio;
-	struct bus ports;
 	struct slot_set slots;
 	struct serial serial;
 	int serial_irq_fd;

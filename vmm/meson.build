@@ -1,4 +1,10 @@
 vmm_arch_sources = {
+  'aarch64': files(
+    'aarch64/board.c',
+    'aarch64/gic.c',
+    'aarch64/registers.c',
+    'aarch64/state.c',
+  ),
   'x86_64': files(
     'x86_64/cpu_features.c',
     'x86_64/cpuid.c',

@@ -78,6 +78,9 @@ struct snapshot_source {
 	struct drive_override drive_overrides[VM_DEVICES_MAX];
 };
 
+/* Refuses, before anything has changed, what this architecture cannot do. */
+MUST_CHECK int snapshot_check_source(const struct snapshot_source *source, struct error *err);
+
 /*
  * Fills in a spec that is still as spec_init() left it, and returns its machine, paused. After a
  * failure it returns NULL, and the caller exits.

@@ -50,8 +50,8 @@ int spec_set_machine(struct vm_spec *spec, const struct machine_config *config, 
 
 	if (config->vcpu_count < 1 || config->vcpu_count > VM_VCPUS_MAX)
 		return error_set(err, "vcpu_count must be from 1 to %d", VM_VCPUS_MAX);
-	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
-		return error_set(err, "vcpu_count must be 1 or even when smt is on");
+	if (arch_check_machine(config, err) < 0)
+		return -1;
 	if (config->mem_size_mib < 1 || config->mem_size_mib > MEM_SIZE_MAX_MIB)
 		return error_set(err, "mem_size_mib must be from 1 to %ju",
 				 (uintmax_t)MEM_SIZE_MAX_MIB);

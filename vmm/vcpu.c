@@ -22,7 +22,7 @@ const struct metric_field vcpu_metrics[] = {
 	METRIC_END,
 };
 
-static void count_exit(struct vcpu_exits *exits, uint64_t begun)
+void vcpu_count_exit(struct vcpu_exits *exits, uint64_t begun)
 {
 	metric_count(&exits->count);
 	metric_span_end(&exits->time, begun);
@@ -35,20 +35,8 @@ static void serve_mmio(struct vcpu *vcpu)
 
 	bus_access(&vcpu->vm->mmio, run->mmio.phys_addr, run->mmio.data, run->mmio.len,
 		   run->mmio.is_write);
-	count_exit(run->mmio.is_write ? &vcpu_counts.mmio_write : &vcpu_counts.mmio_read, begun);
-}
-
-/* An exit may stand for a `rep ins` or `rep outs`. */
-static void serve_port_io(struct vcpu *vcpu)
-{
-	struct kvm_run *run = vcpu->run;
-	uint8_t *data = (uint8_t *)run + run->io.data_offset;
-	bool is_write = run->io.direction == KVM_EXIT_IO_OUT;
-	uint64_t begun = metric_span_begin();
-
-	for (uint32_t i = 0; i < run->io.count; i++, data += run->io.size)
-		bus_access(&vcpu->vm->ports, run->io.port, data, run->io.size, is_write);
-	count_exit(is_write ? &vcpu_counts.io_out : &vcpu_counts.io_in, begun);
+	vcpu_count_exit(run->mmio.is_write ? &vcpu_counts.mmio_write : &vcpu_counts.mmio_read,
+			begun);
 }
 
 static void serve_system_event(struct vcpu *vcpu, uint32_t type)
@@ -69,14 +57,8 @@ static void serve_exit(struct vcpu *vcpu)
 	case KVM_EXIT_MMIO:
 		serve_mmio(vcpu);
 		break;
-	case KVM_EXIT_IO:
-		serve_port_io(vcpu);
-		break;
 	case KVM_EXIT_SYSTEM_EVENT:
 		serve_system_event(vcpu, run->system_event.type);
-		break;
-	case KVM_EXIT_SHUTDOWN:
-		machine_fault(vcpu->vm, "the guest took a triple fault");
 		break;
 	case KVM_EXIT_FAIL_ENTRY:
 		machine_fault(vcpu->vm,
@@ -91,7 +73,8 @@ static void serve_exit(struct vcpu *vcpu)
 			      run->internal.suberror);
 		break;
 	default:
-		machine_fault(vcpu->vm, "KVM exit %u is not handled", run->exit_reason);
+		if (!arch_serve_exit(vcpu))
+			machine_fault(vcpu->vm, "KVM exit %u is not handled", run->exit_reason);
 	}
 }
 

@@ -7,6 +7,7 @@
 #include "vmm/spec.h"
 #include "vmm/thread.h"
 
+struct vcpu_exits;
 struct vm;
 
 struct vcpu {
@@ -46,3 +47,6 @@ void vcpus_destroy(struct vcpu_set *vcpus);
 
 #define FOR_EACH_VCPU(vcpu, vcpus) \
 	for (struct vcpu *vcpu = (vcpus)->all; vcpu < (vcpus)->all + (vcpus)->count; vcpu++)
+
+/* `begun` is from metric_span_begin(). */
+void vcpu_count_exit(struct vcpu_exits *exits, uint64_t begun);

@@ -20,20 +20,17 @@ layer_rig_dep = declare_dependency(sources: 'layer_rig.c', dependencies: devices
 
 # test_NAME.c, and what it tests.
 unit_tests = {
+  'arm64_boot': boot_dep_for['aarch64'],
   'balloon': devices_dep,
   'blk': devices_dep,
   'blk_disk': devices_dep,
   'bus': vmm_dep,
   'channel': base_dep,
-  'cmdline': boot_rig_dep,
   'console': sandbox_dep,
-  'firmware': boot_rig_dep,
   'guest_mem': base_dep,
   'http': base_dep,
-  'initrd': boot_rig_dep,
   'iov': base_dep,
   'jail': sandbox_dep,
-  'kernel': boot_rig_dep,
   'layer_files': layer_rig_dep,
   'layer_model': layer_rig_dep,
   'log': base_dep,
@@ -43,6 +40,7 @@ unit_tests = {
   'mmds_net': devices_dep,
   'net': devices_dep,
   'options': base_dep,
+  'pl031': devices_dep,
   'plain_devices': devices_dep,
   'rng': devices_dep,
   'schema': api_dep,
@@ -56,6 +54,15 @@ unit_tests = {
   'vsock': devices_dep,
   'vsock_stream': devices_dep,
 }
+
+if arch == 'x86_64'
+  unit_tests += {
+    'cmdline': boot_rig_dep,
+    'firmware': boot_rig_dep,
+    'initrd': boot_rig_dep,
+    'kernel': boot_rig_dep,
+  }
+endif
 
 foreach name, tested : unit_tests
   program = executable(

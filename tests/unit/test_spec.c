@@ -132,7 +132,7 @@ static const struct {
 } bad_machines[] = {
 	{ { .vcpu_count = 0, .mem_size_mib = 1 }, "vcpu_count" },
 	{ { .vcpu_count = 33, .mem_size_mib = 1 }, "vcpu_count" },
-	{ { .vcpu_count = 3, .mem_size_mib = 1, .smt = true }, "1 or even" },
+	{ { .vcpu_count = 3, .mem_size_mib = 1, .smt = true }, "smt" },
 	{ { .vcpu_count = 1, .mem_size_mib = 0 }, "mem_size_mib" },
 	{ { .vcpu_count = 1, .mem_size_mib = BIT(44) + 128 }, "mem_size_mib" },
 };

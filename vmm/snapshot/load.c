@@ -145,6 +145,11 @@ static void remove_vsock_socket(const struct vm_spec *spec)
 		unlink(vsock->config.vsock.uds_path);
 }
 
+int snapshot_check_source(const struct snapshot_source *source, struct error *err)
+{
+	return arch_check_restore(source, err);
+}
+
 struct vm *snapshot_load(struct vm_spec *spec, struct vm_host *host,
 			 const struct snapshot_source *source, struct error *err)
 {

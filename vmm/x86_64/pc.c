@@ -43,9 +43,27 @@ const struct kvm_capability arch_capabilities[] = {
 };
 
 struct arch_machine {
+	struct bus ports;
 	struct i8042 i8042;
 	struct acpi_sleep sleep;
 };
+
+int arch_check_machine(const struct machine_config *config, struct error *err)
+{
+	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
+		return error_set(err, "vcpu_count must be 1 or even when smt is on");
+	return 0;
+}
+
+int arch_check_restore(const struct snapshot_source *source, struct error *err)
+{
+	return 0;
+}
+
+unsigned long arch_vm_type(const struct kvm *kvm)
+{
+	return 0;
+}
 
 int arch_build(struct vm *vm, struct error *err)
 {
@@ -55,15 +73,20 @@ int arch_build(struct vm *vm, struct error *err)
 		return error_errno(err, "cannot allocate the machine's devices");
 	i8042_init(&pc->i8042, &vm->power);
 	acpi_sleep_init(&pc->sleep, &vm->power, LAYOUT_SLEEP_TYPE_OFF);
-	bus_add(&vm->ports, LAYOUT_SERIAL_PORT, SERIAL_SIZE, &vm->serial.io);
-	bus_add(&vm->ports, LAYOUT_I8042_PORT, I8042_SIZE, &pc->i8042.io);
-	bus_add(&vm->ports, LAYOUT_SLEEP_PORT, ACPI_SLEEP_SIZE, &pc->sleep.io);
+	bus_add(&pc->ports, LAYOUT_SERIAL_PORT, SERIAL_SIZE, &vm->serial.io);
+	bus_add(&pc->ports, LAYOUT_I8042_PORT, I8042_SIZE, &pc->i8042.io);
+	bus_add(&pc->ports, LAYOUT_SLEEP_PORT, ACPI_SLEEP_SIZE, &pc->sleep.io);
 
 	/* A vCPU gets a local APIC only if the controllers are there before it. */
 	if (kvm_call(vm->kvm.vm_fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err) < 0 ||
 	    kvm_call(vm->kvm.vm_fd, KVM_CREATE_IRQCHIP, 0, err) < 0)
 		return -1;
 	return vcpus_create(vm, err);
+}
+
+void arch_destroy(struct vm *vm)
+{
+	free(vm->arch);
 }
 
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
@@ -95,4 +118,31 @@ void arch_vcpu_paused(const struct vcpu *vcpu)
 {
 	if (ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, 0) < 0)
 		metric_count(&vcpu_counts.kvmclock_ctrl_fails);
+}
+
+/* An exit may stand for a `rep ins` or `rep outs`. */
+static void serve_port_io(struct vcpu *vcpu)
+{
+	struct kvm_run *run = vcpu->run;
+	uint8_t *data = (uint8_t *)run + run->io.data_offset;
+	bool is_write = run->io.direction == KVM_EXIT_IO_OUT;
+	uint64_t begun = metric_span_begin();
+
+	for (uint32_t i = 0; i < run->io.count; i++, data += run->io.size)
+		bus_access(&vcpu->vm->arch->ports, run->io.port, data, run->io.size, is_write);
+	vcpu_count_exit(is_write ? &vcpu_counts.io_out : &vcpu_counts.io_in, begun);
+}
+
+bool arch_serve_exit(struct vcpu *vcpu)
+{
+	switch (vcpu->run->exit_reason) {
+	case KVM_EXIT_IO:
+		serve_port_io(vcpu);
+		return true;
+	case KVM_EXIT_SHUTDOWN:
+		machine_fault(vcpu->vm, "the guest took a triple fault");
+		return true;
+	default:
+		return false;
+	}
 }
