@@ -32,6 +32,16 @@ static int check_kvm(struct host_lack *lack)
 	return 0;
 }
 
+static int check_interrupt_controller(struct host_lack *lack)
+{
+	AUTO_CLOSE int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+	AUTO_CLOSE int vm_fd = fd < 0 ? -1 : ioctl(fd, KVM_CREATE_VM, 0);
+
+	lack->remedy = "Use another host. Or " HOST_USE_THE_LAB;
+	/* A KVM that makes no machine is for the other checks, or the monitor, to explain. */
+	return vm_fd < 0 ? 0 : host_check_interrupts(vm_fd, &lack->cause);
+}
+
 static int check_kernel(struct host_lack *lack)
 {
 	struct utsname names;
@@ -96,6 +106,7 @@ static int check_directory(struct host_lack *lack)
 const struct host_need host_needs[] = {
 	{ "hardware virtualization", host_check_virtualization },
 	{ "access to KVM", check_kvm },
+	{ "an interrupt controller", check_interrupt_controller, .slow_to_check = true },
 	{ "a recent kernel", check_kernel },
 	{ "user namespaces", check_namespaces, .slow_to_check = true },
 	{ "hutch's programs and guest files", check_installation },

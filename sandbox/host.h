@@ -25,7 +25,9 @@ MUST_CHECK int host_require_needs(struct error *err);
 
 #define HOST_USE_THE_LAB "use the lab, an emulated host: hutch-lab -- hutch run ..."
 
-/* Each architecture defines these two. */
+/* Each architecture defines the rest. */
 host_check host_check_virtualization;
+/* Whether KVM can give this new machine the interrupt controller that hutch needs. */
+MUST_CHECK int host_check_interrupts(int vm_fd, struct error *err);
 /* What the guest's kernel is told on this architecture: its console, how to reset, what to skip. */
 extern const char host_guest_arguments[];

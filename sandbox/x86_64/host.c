@@ -1,6 +1,8 @@
 #include "sandbox/host.h"
 
 #include <cpuid.h>
+#include <linux/kvm.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define CPUID_FEATURES 1
@@ -28,5 +30,12 @@ int host_check_virtualization(struct host_lack *lack)
 	if (!cpu_has(CPUID_FEATURES, CPUID_FEATURES_ECX_VMX) &&
 	    !cpu_has(CPUID_EXTENDED_FEATURES, CPUID_EXTENDED_FEATURES_ECX_SVM))
 		return error_set(&lack->cause, "the processor offers neither VT-x nor AMD-V");
+	return 0;
+}
+
+int host_check_interrupts(int vm_fd, struct error *err)
+{
+	if (ioctl(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_IRQCHIP) <= 0)
+		return error_set(err, "this host's KVM has no APIC of its own, which hutch needs");
 	return 0;
 }
