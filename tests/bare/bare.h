@@ -1,6 +1,6 @@
 /*
- * A guest with no operating system, for tests and benchmarks. It drops to user mode at once and
- * polls, so it runs at full speed even where KVM has to emulate a guest's kernel mode.
+ * A guest with no operating system, for tests and benchmarks. It polls, and on x86_64 drops to
+ * user mode at once, so it runs at full speed even where KVM has to emulate a guest's kernel mode.
  *
  * It prints one line, runs the commands in its argument bare="COMMAND; COMMAND...", and resets.
  * A command is a name and numbers. It answers with one line, which starts with "NAME:".
@@ -36,7 +36,7 @@ struct boot_info {
 
 extern struct boot_info boot_info;
 
-/* The architecture calls this, in user mode, once `boot_info` is filled in. */
+/* The architecture calls this once `boot_info` is filled in. */
 _Noreturn void bare_main(void);
 
 /* What an architecture provides. The guest's own variables are at their physical addresses. */

@@ -1,4 +1,4 @@
-# One freestanding guest, linked once for each way into an ELF kernel.
+# One freestanding guest, linked once for each way into a kernel.
 
 bare_args = [
   '-U_FORTIFY_SOURCE',
@@ -28,8 +28,13 @@ bare_library = static_library(
   pic: false,
 )
 
-foreach name, defines : {'bare.elf': [], 'bare-pvh.elf': ['-DWITH_PVH_NOTE']}
-  executable(
+bare_entries = {
+  'aarch64': {'bare.elf': []},
+  'x86_64': {'bare.elf': [], 'bare-pvh.elf': ['-DWITH_PVH_NOTE']},
+}
+
+foreach name, defines : bare_entries[arch]
+  bare_elf = executable(
     name,
     arch / 'entry.S',
     c_args: bare_args + defines,
@@ -44,3 +49,12 @@ foreach name, defines : {'bare.elf': [], 'bare-pvh.elf': ['-DWITH_PVH_NOTE']}
     pie: false,
   )
 endforeach
+
+if arch == 'aarch64'
+  custom_target(
+    input: bare_elf,
+    output: 'bare.Image',
+    command: [find_program('objcopy'), '-Obinary', '@INPUT@', '@OUTPUT@'],
+    build_by_default: true,
+  )
+endif

@@ -7,9 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.monitor import IN_LAB
+from harness.arch import OTHER_ARCH
+from harness.monitor import BUILD, IN_LAB
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+
+# Its tests all run in its lab, as no other host could run its programs.
+IS_CROSS_BUILD = BUILD.name != "build"
 
 # A file that ./dev test names. The first pytest to run lists in it the tests that need the lab.
 # After that, one in the lab runs those, and one on the host runs the others.
@@ -45,6 +49,11 @@ def pytest_ignore_collect(collection_path):
     return None
 
 
+def leave_out(config, items, marker):
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+    items[:] = [item for item in items if not item.get_closest_marker(marker)]
+
+
 def take_own_share(config, items):
     if not Path(LAB_LIST).exists():
         Path(LAB_LIST).write_text("".join(f"{item.nodeid}\n" for item in misplaced(items)))
@@ -57,6 +66,9 @@ def take_own_share(config, items):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    leave_out(config, items, OTHER_ARCH)
+    if IS_CROSS_BUILD:
+        leave_out(config, items, "host")
     if LAB_LIST:
         take_own_share(config, items)
         return

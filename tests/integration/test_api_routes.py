@@ -46,16 +46,20 @@ def test_fresh_monitor_describes_itself(spawn_monitor):
 
 
 def test_put_resets_what_it_leaves_out_and_patch_keeps_it(monitor):
-    monitor.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 64, "smt": True})
-    monitor.patch("/machine-config", {"mem_size_mib": 32, "smt": None})
-    assert monitor.get("/machine-config") == MACHINE | dict(vcpu_count=2, mem_size_mib=32, smt=True)
+    monitor.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 64, "track_dirty_pages": True})
+    monitor.patch("/machine-config", {"mem_size_mib": 32, "track_dirty_pages": None})
+    assert monitor.get("/machine-config") == MACHINE | dict(vcpu_count=2, mem_size_mib=32,
+                                                            track_dirty_pages=True)
     monitor.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": 128})
     assert monitor.get("/machine-config") == MACHINE
 
 
 @pytest.mark.parametrize("body, cause", [
     ({"mem_size_mib": 64, "vcpu_count": 33}, "vcpu_count must be from 1 to 32, not 33"),
-    ({"mem_size_mib": 64, "vcpu_count": 3, "smt": True}, "vcpu_count must be 1 or even"),
+    pytest.param({"mem_size_mib": 64, "vcpu_count": 3, "smt": True}, "vcpu_count must be 1 or even",
+                 marks=pytest.mark.x86_64),
+    pytest.param({"mem_size_mib": 64, "vcpu_count": 2, "smt": True}, "smt is supported on x86_64",
+                 marks=pytest.mark.aarch64),
     ({"vcpu_count": 2, "mem_size_mib": 2**44}, "mem_size_mib must be from 1 to"),
     ({"vcpu_count": 2**32 + 1}, "vcpu_count must be from 1 to 32"),
     ({"vcpu_count": 2, "Smt": True}, "unknown field 'Smt'"),

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.bare import KERNELS, SCRATCH, boot_source, pattern
+from harness.arch import ARCH, BOOT_TIMER, FIRST_VIRTIO, address_of
+from harness.bare import BARE_KERNEL, KERNELS, SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, wait_until
 
 pytestmark = pytest.mark.kvm
@@ -42,7 +43,7 @@ def run_to_exit(monitor, script):
 
 
 @each_entry
-def test_elf_kernel_is_entered_by_pvh_only_if_it_has_the_note(monitor, entry):
+def test_kernel_is_entered_by_the_protocol_that_it_asks_for(monitor, entry):
     monitor.put("/boot-source", {"kernel_image_path": KERNELS[entry]})
     monitor.start()
     assert monitor.wait() == 0
@@ -50,6 +51,7 @@ def test_elf_kernel_is_entered_by_pvh_only_if_it_has_the_note(monitor, entry):
 
 
 @each_entry
+@pytest.mark.smoke
 def test_initrd_arrives_whole(bare, entry):
     contents = random.Random(1).randbytes(3 * MIB + 123)
     initrd = bare.directory / "initrd"
@@ -61,7 +63,8 @@ def test_initrd_arrives_whole(bare, entry):
 
 @each_entry
 def test_longest_command_line_arrives_with_the_monitors_arguments_before_inits(bare, entry):
-    added = "pci=off root=/dev/vda ro virtio_mmio.device=4K@0xc0001000:5"
+    added = "pci=off root=/dev/vda ro"
+    added += {"aarch64": "", "x86_64": " virtio_mmio.device=4K@0xc0001000:5"}[ARCH]
     kernels, inits = 'bare="shell" a="b -- c"', "-- one  two -- "
     inits += "x" * (2047 - len(f"{kernels} {added} {inits}"))
     add_drive(bare, "root", bytes(SECTOR), is_root_device=True, is_read_only=True)
@@ -69,7 +72,13 @@ def test_longest_command_line_arrives_with_the_monitors_arguments_before_inits(b
     assert bare.send("cmdline")() == f"{kernels} {added} {inits}"
 
 
-@pytest.mark.parametrize("command, code", [("reset", 0), ("power-off", 0), ("triple-fault", 1)])
+@pytest.mark.parametrize("command, code", [
+    ("reset", 0),
+    ("power-off", 0),
+    pytest.param("bad-access", 1, marks=pytest.mark.aarch64),
+    pytest.param("triple-fault", 1, marks=pytest.mark.x86_64),
+])
+@pytest.mark.smoke
 def test_guest_ends_the_process_with_the_contracts_code(monitor, command, code):
     assert run_to_exit(monitor, f"{command}; ram") == code
     assert f"{command}:" in monitor.console and "ram:" not in monitor.console
@@ -77,7 +86,7 @@ def test_guest_ends_the_process_with_the_contracts_code(monitor, command, code):
 
 @pytest.mark.parametrize("flags, script, reports", [
     (["--boot-timer"], "boot-timer", 1),
-    (["--boot-timer"], "write8 0xc0000000 122; write32 0xc0000000 123", 0),
+    (["--boot-timer"], f"write8 {BOOT_TIMER} 122; write32 {BOOT_TIMER} 123", 0),
     ([], "boot-timer", 0),
 ])
 def test_boot_timer_reports_its_magic_byte_when_asked_to(spawn_monitor, flags, script, reports):
@@ -87,15 +96,20 @@ def test_boot_timer_reports_its_magic_byte_when_asked_to(spawn_monitor, flags, s
     assert len(re.findall(report, monitor.console)) == reports
 
 
-def test_unmapped_addresses_and_ports_ignore_writes_and_read_as_zero(bare):
+def test_unmapped_addresses_ignore_writes_and_read_as_zero(bare):
     bare.boot()
-    for address in (128 * MIB, 0xC0001000, 0xD0000000, 4 * GIB):
+    for address in (address_of(128 * MIB), FIRST_VIRTIO, 0xD0000000, 4 * GIB):
         bare.run("write32", address, 0x12345678)
         assert bare.run("read32", address) == [0]
-    bare.run("out", 0x2F8, 0x55)
+
+
+@pytest.mark.x86_64
+def test_unmapped_port_ignores_writes_and_reads_as_zero(bare):
+    bare.boot().run("out", 0x2F8, 0x55)
     assert bare.run("in", 0x2F8) == [0]
 
 
+@pytest.mark.x86_64
 @each_entry
 def test_memory_goes_on_above_the_hole_at_3_gib(bare, entry):
     set_memory(bare, 4 * GIB)
@@ -109,9 +123,10 @@ def test_memory_goes_on_above_the_hole_at_3_gib(bare, entry):
 
 def test_guest_of_64_gib_costs_only_what_it_touches(bare):
     set_memory(bare, 64 * GIB)
-    assert bare.boot().run("ram")[-2:] == [4 * GIB, 61 * GIB]
-    bare.run("fill", 65 * GIB - MIB, MIB, 7)
-    assert bare.crc(65 * GIB - MIB, MIB) == zlib.crc32(pattern(MIB, 7))
+    end = address_of(64 * GIB)
+    assert sum(bare.boot().run("ram")[-2:]) == end
+    bare.run("fill", end - MIB, MIB, 7)
+    assert bare.crc(end - MIB, MIB) == zlib.crc32(pattern(MIB, 7))
     status = Path(f"/proc/{bare.pid}/status").read_text()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 32 * 1024
 
@@ -147,19 +162,21 @@ def test_pause_stops_a_counting_guest_and_resume_lets_it_go_on(spawn_monitor, tm
 
 
 @pytest.mark.parametrize("engine", ["Sync", "Async"])
+@pytest.mark.smoke
 def test_data_goes_from_one_drive_through_high_memory_to_another(bare, engine):
     contents = random.Random(2).randbytes(MIB)
     set_memory(bare, 4 * GIB)
     add_drive(bare, "source", contents, io_engine=engine, is_read_only=True)
     target = add_drive(bare, "target", bytes(MIB + SECTOR), io_engine=engine)
-    bare.boot()
-    assert bare.run("blk-read", 0, 0, 4 * GIB, MIB) == [0]
-    assert bare.crc(4 * GIB, MIB) == zlib.crc32(contents)
-    assert bare.run("blk-write", 1, 1, 4 * GIB, MIB) == [0]
+    high = address_of(3 * GIB)
+    assert bare.boot().run("blk-read", 0, 0, high, MIB) == [0]
+    assert bare.crc(high, MIB) == zlib.crc32(contents)
+    assert bare.run("blk-write", 1, 1, high, MIB) == [0]
     assert target.read_bytes() == bytes(SECTOR) + contents
     assert bare.run("blk-write", 0, 0, SCRATCH, SECTOR) == [1]
 
 
+@pytest.mark.smoke
 def test_entropy_differs_every_time(bare):
     bare.put("/entropy", {})
     sums = {bare.boot().crc(SCRATCH, 4096)}
@@ -185,6 +202,7 @@ def assert_echoes(stream, answer):
     assert int(answer()) == len(data)
 
 
+@pytest.mark.smoke
 def test_vsock_stream_from_the_host_is_echoed(bare):
     bare.put("/vsock", {"guest_cid": 3, "uds_path": "vsock"})
     answer = bare.boot().send("vsock-accept", 52)
@@ -205,14 +223,18 @@ def test_vsock_stream_from_the_guest_is_echoed(bare):
 
 
 def test_bad_kernels_and_initrds_are_refused_and_then_a_good_pair_boots(bare):
-    good = KERNELS["pvh"].read_bytes()
+    good = BARE_KERNEL.read_bytes()
     bad = bare.directory / "bad"
+    foreign, foreign_name, initrd_end = {
+        "aarch64": ((bytes(0x202) + b"HdrS").ljust(4096), "an x86 bzImage", 30 * MIB),
+        "x86_64": (good[:18] + b"\xb7\0" + good[20:], "aarch64", 32 * MIB),
+    }[ARCH]
     set_memory(bare, 32 * MIB)
     for field, contents, cause in [
         ("kernel_image_path", b"", "empty"),
-        ("kernel_image_path", good[:len(good) // 2], "truncated"),
+        ("kernel_image_path", good[:60], "truncated"),
         ("kernel_image_path", gzip.compress(good), "gzip"),
-        ("kernel_image_path", good[:18] + b"\xb7\0" + good[20:], "aarch64"),
+        ("kernel_image_path", foreign, foreign_name),
         ("initrd_path", b"070701" + b"0" * 20, "truncated"),
         ("initrd_path", b"\xff" * 32 * MIB, "too large"),
     ]:
@@ -223,4 +245,4 @@ def test_bad_kernels_and_initrds_are_refused_and_then_a_good_pair_boots(bare):
         assert bare.get("/")["state"] == "Not started"
 
     # Nothing that was loaded before a refusal is left behind.
-    assert bare.boot().crc(32 * MIB - 4096, 4096) == zlib.crc32(bytes(4096))
+    assert bare.boot().crc(address_of(initrd_end) - 4096, 4096) == zlib.crc32(bytes(4096))

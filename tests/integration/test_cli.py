@@ -51,6 +51,7 @@ def lacks(done):
     return dict(re.findall(r"^LACKING +(.*)\n( +why: .+\n +fix: .+)", done.stdout.decode(), re.M))
 
 
+@pytest.mark.x86_64
 def test_doctor_knows_whether_the_processor_can_run_linux_guests(hutch):
     able = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
     able = able and not Path("/sys/module/kvm_pvm").exists()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.bare import KERNELS, boot_source
+from harness.bare import BARE_KERNEL, boot_source
 from harness.jail import NEEDS_PRIVILEGE, Jail
 from harness.monitor import VMM, Monitor, wait_until
 
@@ -75,7 +75,7 @@ def test_sigterm_ends_a_monitor_that_has_barely_started(vmm_jail):
     pytest.param("rootless", MODES["as-hutch-does"], marks=NEEDS_PUBLIC_KVM),
 ], indirect=["vmm_jail"], ids=["root", "rootless"])
 def test_guest_runs_on_confined_threads_until_sigterm(vmm_jail, flags):
-    kernel = shutil.copy(KERNELS["pvh"], vmm_jail.directory)
+    kernel = shutil.copy(BARE_KERNEL, vmm_jail.directory)
     disk = vmm_jail.make_file(vmm_jail.directory / "disk", "\0" * 4096)
     monitor, process = start_monitor(vmm_jail, *flags, "--ro-bind", f"{kernel}:/kernel",
                                      "--bind", f"{disk}:/disk")
@@ -97,5 +97,5 @@ def test_guest_runs_on_confined_threads_until_sigterm(vmm_jail, flags):
 
 def test_monitor_cannot_open_a_host_path(vmm_jail):
     monitor, _ = start_monitor(vmm_jail)
-    reply = monitor.request("PUT", "/boot-source", dict(kernel_image_path=KERNELS["pvh"]))
+    reply = monitor.request("PUT", "/boot-source", dict(kernel_image_path=BARE_KERNEL))
     assert "No such file" in reply.fault

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import ARCH
 from harness.bare import SCRATCH, boot_source
 from harness.linux import Guest
 from harness.monitor import IN_LAB
@@ -21,11 +22,12 @@ def topology(guest, *names):
 
 @pytest.fixture(scope="module")
 def guest():
-    with Guest(vcpus=6, machine={"smt": True}) as guest:
+    with Guest(vcpus=6, machine={"smt": ARCH == "x86_64"}) as guest:
         yield guest
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_smt_pairs_the_vcpus_of_one_package_into_cores(guest):
     threads, packages = topology(guest, "topology/thread_siblings_list",
                                  "topology/package_cpus_list")
@@ -37,6 +39,7 @@ def test_smt_pairs_the_vcpus_of_one_package_into_cores(guest):
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_guest_has_kvmclock_and_no_nested_virtualisation(guest):
     clocks = guest.check("cat /sys/devices/system/clocksource/*/available_clocksource")
     assert "kvm-clock" in clocks.split()

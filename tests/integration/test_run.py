@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import ARCH
 from harness.hutch import Hutch
 from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
@@ -120,7 +121,9 @@ def test_kill_9_leaves_no_monitor_and_the_next_run_removes_the_jail(hutch):
 
 
 def halting_kernel():
-    """An x86_64 ELF file of one segment, whose code is `hlt` in a loop."""
+    """An Image whose code is `wfi` in a loop, or an ELF file of one segment with `hlt` in one."""
+    if ARCH == "aarch64":
+        return struct.pack("<2I6Q4sI", 0xD503207F, 0x17FFFFFF, 0, 4096, 0, 0, 0, 0, b"ARM\x64", 0)
     address, code = 16 << 20, b"\xf4\xeb\xfd"
     header = struct.pack("<16sHHIQQQI6H", b"\x7fELF\2\1\1", 2, 62, 1, address, 64, 0, 0, 64, 56, 1,
                          0, 0, 0)
@@ -164,6 +167,6 @@ class TestGuestThatNeverBoots:
 
 
 def test_damaged_kernel_is_refused_with_its_cause(hutch):
-    hutch.install({"guest/vmlinux": halting_kernel()[:100]})
+    hutch.install({"guest/vmlinux": halting_kernel()[:62]})
     done = hutch("run", "--", "true")
     assert done.returncode == 125 and b"kernel" in done.stderr and b"/vmlinux" in done.stderr

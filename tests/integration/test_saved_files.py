@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.bare import KERNELS
+from harness.bare import BARE_KERNEL
 from harness.monitor import DEADLINE_S, VMM
 
 CONFIG = """{
@@ -47,7 +47,7 @@ def edited(old, new):
 def save(tmp_path):
     """Writes a file beside those that CONFIG names."""
     (tmp_path / "mes noyaux").mkdir()
-    shutil.copy(KERNELS["pvh"], tmp_path / "mes noyaux/noyau d'été")
+    shutil.copy(BARE_KERNEL, tmp_path / "mes noyaux/noyau d'été")
     (tmp_path / "mes noyaux/données à part").write_bytes(bytes(512))
 
     def save(data):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import address_of, offset_of
 from harness.bare import SCRATCH, pattern
 from harness.snapshot import PAGE, data_size, merge, read_range, same_bytes
 
@@ -27,6 +28,7 @@ def holds(guest, address, length, seed):
     return guest.crc(address, length) == zlib.crc32(pattern(length, seed))
 
 
+@pytest.mark.smoke
 def test_restored_guest_goes_on_with_its_memory_and_configuration(spawn_bare, snapshots):
     parent = boot(spawn_bare(), tracked=False)
     parent.run("fill", SCRATCH, MIB, 1)
@@ -37,17 +39,17 @@ def test_restored_guest_goes_on_with_its_memory_and_configuration(spawn_bare, sn
     assert holds(clone, SCRATCH, MIB, 1) and holds(parent, SCRATCH, MIB, 1)
 
 
-def test_full_memory_file_has_holes_for_zeroes_and_none_for_the_gap_at_3_gib(spawn_bare, snapshots):
+def test_full_memory_file_has_holes_for_zeroes_and_none_for_a_gap_in_ram(spawn_bare, snapshots):
     guest = boot(spawn_bare(), 4 * GIB)
-    guest.run("fill", 4 * GIB + PAGE, MIB, 1)
+    guest.run("fill", address_of(3 * GIB + PAGE), MIB, 1)
     guest.run("write8", SCRATCH + PAGE - 1, 1)
-    guest.crc(32 * MIB, 8 * MIB)
+    guest.crc(address_of(32 * MIB), 8 * MIB)
     saved = snapshots("a").take(guest)
     assert saved.memory.stat().st_size == 4 * GIB
     assert data_size(saved.memory) < 2 * MIB
     assert read_range(saved.memory, 3 * GIB + PAGE, MIB) == pattern(MIB, 1)
-    assert read_range(saved.memory, SCRATCH + PAGE - 1, 1) == b"\1"
-    assert holds(saved.load(spawn_bare()), 4 * GIB + PAGE, MIB, 1)
+    assert read_range(saved.memory, offset_of(SCRATCH) + PAGE - 1, 1) == b"\1"
+    assert holds(saved.load(spawn_bare()), address_of(3 * GIB + PAGE), MIB, 1)
 
 
 def test_clone_maps_its_memory_lazily_and_never_writes_the_file(spawn_bare, snapshots):
@@ -69,9 +71,9 @@ def test_full_snapshot_of_a_clone_has_the_pages_that_it_never_touched(spawn_bare
     with first.memory.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     clone = first.load(spawn_bare())
-    clone.run("fill", 64 * MIB, PAGE, 2)
+    clone.run("fill", address_of(64 * MIB), PAGE, 2)
     second = snapshots("b").take(clone)
-    assert read_range(second.memory, SCRATCH, 4 * MIB) == pattern(4 * MIB, 1)
+    assert read_range(second.memory, offset_of(SCRATCH), 4 * MIB) == pattern(4 * MIB, 1)
     assert read_range(second.memory, 64 * MIB, PAGE) == pattern(PAGE, 2)
 
 
@@ -84,7 +86,7 @@ def test_diffs_merge_onto_their_base_byte_for_byte(spawn_bare, snapshots, tmp_pa
     guest = spawn_bare()
     guest.put("/drives/d", {"drive_id": "d", "path_on_host": disk, "is_root_device": False})
     boot(guest, 3 * GIB + 64 * MIB if tracked else 128 * MIB, tracked)
-    high = 4 * GIB if tracked else 64 * MIB
+    high = address_of(3 * GIB if tracked else 64 * MIB)
     guest.run("fill", SCRATCH, 2 * MIB, 1)
     base = snapshots("base").take(guest)
     if restored:
@@ -99,7 +101,7 @@ def test_diffs_merge_onto_their_base_byte_for_byte(spawn_bare, snapshots, tmp_pa
 
     merged = merge(tmp_path / "merged", base.memory, first.memory, second.memory)
     assert same_bytes(merged, full.memory)
-    assert read_range(merged, SCRATCH, PAGE) == bytes(PAGE)
+    assert read_range(merged, offset_of(SCRATCH), PAGE) == bytes(PAGE)
     assert second.with_memory(merged).load(spawn_bare()).crc(high + 8 * MIB, MIB) == zlib.crc32(
         disk.read_bytes()[:MIB])
     if tracked:
@@ -120,14 +122,14 @@ def test_diff_is_merged_into_a_file_of_the_right_size_and_replaces_any_other(bar
     boot(bare).run("fill", SCRATCH, MIB, 1)
     saved = snapshots("a").take(bare)
     inode = saved.memory.stat().st_ino
-    bare.run("fill", 64 * MIB, MIB, 2)
+    bare.run("fill", address_of(64 * MIB), MIB, 2)
     saved.take(bare, "Diff", resume=False)
     assert saved.memory.stat().st_ino == inode
     assert same_bytes(saved.memory, snapshots("full").take(bare).memory)
 
     saved.memory.write_bytes(b"\xff" * 20 * MIB)
     saved.take(bare, "Diff")
-    assert read_range(saved.memory, SCRATCH, MIB) == bytes(MIB)
+    assert read_range(saved.memory, offset_of(SCRATCH), MIB) == bytes(MIB)
 
 
 @pytest.mark.parametrize("type", ["Full", "Diff"])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import address_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, VMM, wait_until
 from harness.snapshot import Snapshot, merge, same_bytes
@@ -100,7 +101,7 @@ def test_full_disk_loses_neither_the_last_snapshot_nor_a_dirty_page(spawn_bare, 
     assert seed_of(earlier.load(spawn_bare())) == 1
 
     guest.patch("/vm", {"state": "Resumed"})
-    guest.run("fill", 32 * MIB, MIB, 3)
+    guest.run("fill", address_of(32 * MIB), MIB, 3)
     diff = snapshots("diff").take(guest, "Diff", resume=False)
     merged = merge(tmp_path / "merged", earlier.memory, diff.memory)
     assert same_bytes(merged, snapshots("full").take(guest).memory)

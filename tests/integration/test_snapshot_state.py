@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import ARCH, ELF_MACHINES, OTHER_ARCH, address_of
 from harness.bare import SCRATCH, BareGuest, pattern
 from harness.monitor import VMM
 from harness.snapshot import Records, Snapshot, StateFile
@@ -79,6 +80,7 @@ def test_file_that_is_damaged_or_not_ours_is_refused_by_name(saved, changed, mon
 
 @pytest.mark.parametrize("field, value, cause", [
     ("version", CURRENT_VERSION + 1, "is newer"),
+    ("architecture", ELF_MACHINES[OTHER_ARCH], OTHER_ARCH),
     ("architecture", 243, "unknown architecture"),
 ])
 def test_file_of_another_release_or_architecture_is_refused(saved, changed, monitor, field, value,
@@ -92,7 +94,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
 
 @pytest.mark.parametrize("tags, value, cause", [
     ((StateFile.MACHINE, 1), 33, "vcpu_count"),
-    ((StateFile.MACHINE, 1), 1, "follow the last vCPU"),
+    ((StateFile.MACHINE, 1), 1, {"aarch64": "record", "x86_64": "follow the last vCPU"}[ARCH]),
     ((StateFile.MACHINE, 1), 3, "vCPU 2"),
     ((StateFile.MACHINE, 2), 2**44 + 32, "mem_size_mib"),
     ((StateFile.DRIVE, 1), b"", "has no id"),
@@ -101,7 +103,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((*TRANSPORT, 1), 0x4, "status"),
     ((*COMMON, 1), 2**64 - 1, "features"),
     ((*QUEUE, 1), 512, "queue 0: its size"),
-    ((*QUEUE, 4), 32 * MIB - 4, "queue 0: it is not in RAM"),
+    ((*QUEUE, 4), address_of(32 * MIB - 4), "queue 0: it is not in RAM"),
     ((*QUEUE, 6), 9, "in flight"),
 ])
 def test_valid_checksum_excuses_no_impossible_state(saved, changed, monitor, tags, value, cause):
@@ -146,6 +148,7 @@ def cpuid_entry(state, leaf):
     return next(words[i:i + 10] for i in range(0, len(words), 10) if words[i] == leaf)
 
 
+@pytest.mark.x86_64
 def test_missing_cpu_features_are_named(saved, changed, monitor):
     state = StateFile(saved.state)
     cpuid_entry(state, 1)[5] |= 1 << 5 | 1 << 16
@@ -154,6 +157,7 @@ def test_missing_cpu_features_are_named(saved, changed, monitor):
     assert changed.refusal(monitor).endswith("was shown: vmx cpuid(0x1,0).ecx[16] ia64")
 
 
+@pytest.mark.x86_64
 def test_host_may_have_features_that_the_guest_was_not_shown(saved, changed, bare):
     state = StateFile(saved.state)
     cpuid_entry(state, 1)[5] &= ~(1 << 0 | 1 << 23)
@@ -193,12 +197,20 @@ def test_override_of_an_absent_interface_is_refused(saved, monitor):
     assert "no interface eth9" in saved.refusal(monitor, network_overrides=overrides)
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("version", range(1, CURRENT_VERSION + 1))
-def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, version):
+def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, saved, version):
     """tests/snapshots/make.py made these, and says what is in them."""
-    old = Snapshot(RELEASED / f"x86_64-v{version}.state", tmp_path / "memory")
+    old = Snapshot(RELEASED / f"{ARCH}-v{version}.state", tmp_path / "memory")
     old.memory.write_bytes(gzip.decompress(old.state.with_suffix(".mem.gz").read_bytes()))
     assert describe(old.state).stdout == f"v{version}.0.0\n"
+    if ARCH == "aarch64":
+        # No host can change its counter's frequency, and this guest does not mind it.
+        state = StateFile(old.state)
+        state.records.set(StateFile.COUNTER_HZ, StateFile(saved.state).records.get(
+            *StateFile.COUNTER_HZ))
+        old.state = tmp_path / "state"
+        state.write(old.state)
 
     socket_path = tmp_path / "api"
     guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", socket_path],

@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from harness.bare import KERNELS, SCRATCH
+from harness.bare import BARE_KERNEL, SCRATCH
 from harness.monitor import VMM
 from harness.snapshot import Snapshot
 
@@ -42,7 +42,7 @@ def spawn_under(spawn_bare, tmp_path, *prefix):
 @pytest.mark.parametrize("type", ["Full", "Diff"])
 def test_save_onto_a_file_of_the_machine_is_refused(spawn_bare, snapshots, tmp_path, type):
     kernel, disk, lower, top = (tmp_path / name for name in ("kernel", "disk", "lower", "top"))
-    shutil.copy(KERNELS["pvh"], kernel)
+    shutil.copy(BARE_KERNEL, kernel)
     disk.touch()
     os.truncate(disk, RAM_MIB << 20)
     guest = spawn_bare()

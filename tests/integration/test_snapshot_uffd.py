@@ -7,7 +7,8 @@ import zlib
 
 import pytest
 
-from harness.bare import KERNELS, SCRATCH, BareGuest, boot_source, pattern
+from harness.arch import HOLE_START, address_of, offset_of
+from harness.bare import BARE_KERNEL, SCRATCH, BareGuest, boot_source, pattern
 from harness.jail import NEEDS_PRIVILEGE, Jail
 from harness.memory import NEEDS_UFFD
 from harness.monitor import VMM
@@ -32,16 +33,16 @@ def saved(spawn_bare, snapshots):
 
 
 def test_handshake_lists_each_region_and_pages_come_from_their_offsets(spawn_bare, snapshots):
-    saved = save(spawn_bare(), snapshots("a"), 4 * GIB, address=4 * GIB)
+    saved = save(spawn_bare(), snapshots("a"), 4 * GIB, address=address_of(3 * GIB))
     clone = spawn_bare()
     with PageServer(clone.directory / "uffd", saved.memory) as server:
         saved.load(clone, mem_backend=server.backend)
         regions = json.loads(server.stdout.readline())
         assert all(region.pop("base_host_virt_addr") for region in regions)
         pages = {"page_size": 4096, "page_size_kib": 4096}
-        assert regions == [{"size": 3 * GIB, "offset": 0} | pages,
-                           {"size": GIB, "offset": 3 * GIB} | pages]
-        assert clone.crc(4 * GIB, FILLED) == zlib.crc32(pattern(FILLED, 1))
+        parts = [(0, 3 * GIB), (3 * GIB, GIB)] if HOLE_START == 3 * GIB else [(0, 4 * GIB)]
+        assert regions == [{"offset": offset, "size": size} | pages for offset, size in parts]
+        assert clone.crc(address_of(3 * GIB), FILLED) == zlib.crc32(pattern(FILLED, 1))
 
 
 def test_served_guest_can_be_saved_but_not_live(saved, bare, snapshots, tmp_path):
@@ -52,7 +53,7 @@ def test_served_guest_can_be_saved_but_not_live(saved, bare, snapshots, tmp_path
         assert "Uffd" in bare.request("PUT", "/snapshot/create", live).fault
         diff = snapshots("diff").take(bare, "Diff", resume=False)
         full = snapshots("full").take(bare)
-    assert read_range(full.memory, SCRATCH, FILLED) == pattern(FILLED, 1)
+    assert read_range(full.memory, offset_of(SCRATCH), FILLED) == pattern(FILLED, 1)
     assert same_bytes(merge(tmp_path / "merged", saved.memory, diff.memory), full.memory)
 
 
@@ -93,7 +94,7 @@ def start_in(jail):
 def test_every_kind_of_save_and_load_works_in_a_jail(backend):
     with Jail(VMM) as first, Jail(VMM) as second:
         guest = start_in(first)
-        (first.root / "kernel").write_bytes(KERNELS["pvh"].read_bytes())
+        (first.root / "kernel").write_bytes(BARE_KERNEL.read_bytes())
         guest.put("/machine-config", dict(vcpu_count=1, mem_size_mib=18, track_dirty_pages=True))
         guest.boot(**boot_source("shell") | {"kernel_image_path": "kernel"})
         saved = Snapshot.named("/", "a").take(guest).take(guest, live=True)

@@ -141,7 +141,7 @@ def test_config_file_boots_as_an_editor_on_windows_saves_it(tmp_path):
 def test_reported_configuration_boots_the_same_machine(monitor, spawn_monitor, tmp_path):
     disk = tmp_path / "disk"
     disk.write_bytes(bytes(512))
-    monitor.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 64, "smt": True})
+    monitor.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 64, "track_dirty_pages": True})
     monitor.put("/boot-source", boot_source("shell"))
     monitor.put("/drives/a", {"drive_id": "a", "is_root_device": True, "path_on_host": disk})
     monitor.put("/vsock", {"guest_cid": 3, "uds_path": "v.sock"})

@@ -5,8 +5,8 @@ Adds a snapshot in the current format, for every later release to load. Run it o
 format version, and never replace its files.
 
 The guest is the freestanding one, with a drive named `disk`, an interface `eth0`, vsock and
-entropy, and 256 bytes of pattern 1 at SCRATCH. Its CPU is then cut down to what any x86_64
-host has.
+entropy, and 256 bytes of pattern 1 at SCRATCH. Its CPU is then cut down to what any host of its
+architecture has. For aarch64, run it under `./dev lab --arch aarch64 --`.
 """
 
 import gzip
@@ -14,7 +14,8 @@ import struct
 import tempfile
 from pathlib import Path
 
-from harness.bare import KERNELS, SCRATCH, BareGuest
+from harness.arch import ARCH
+from harness.bare import BARE_KERNEL, SCRATCH, BareGuest
 from harness.monitor import VMM
 from harness.snapshot import Snapshot, StateFile
 
@@ -28,6 +29,7 @@ BASELINE_CPUID = {
 }
 TSC, PAT, MTRR_DEFAULT = 0x10, 0x277, 0x2FF
 XSAVE_HEADER = 512
+KVM_CORE, KVM_SYSTEM = 0x10, 0x13
 
 
 def take(directory):
@@ -35,7 +37,7 @@ def take(directory):
     with BareGuest(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
                    socket_path=socket_path) as guest:
         (guest.directory / "disk").write_bytes(bytes(4096))
-        (guest.directory / "kernel").symlink_to(KERNELS["pvh"])
+        (guest.directory / "kernel").symlink_to(BARE_KERNEL)
         guest.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": 17})
         guest.put("/drives/d", {"drive_id": "d", "path_on_host": "disk", "is_root_device": False})
         guest.put("/network-interfaces/eth0",
@@ -50,7 +52,19 @@ def take(directory):
         return Snapshot.named(directory, "new").take(guest)
 
 
-def make_portable(records):
+def names_a_processor(register):
+    """The ID and debug registers, and KVM's own: the caches' sizes and the firmware's state."""
+    kind, op0, crn = register >> 16 & 0xFFF, register >> 14 & 3, register >> 7 & 15
+    return kind != KVM_CORE and (kind != KVM_SYSTEM or (op0, crn) == (3, 0) or op0 == 2)
+
+
+def make_portable_aarch64(records):
+    registers = struct.iter_unpack("<3Q", records.get(*StateFile.REGISTERS))
+    records.set(StateFile.REGISTERS, b"".join(struct.pack("<3Q", *register) for register in registers
+                                              if not names_a_processor(register[0])))
+
+
+def make_portable_x86_64(records):
     cpuid, xsave, msrs = ((StateFile.ARCH, 2, tag) for tag in (1, 5, 9))
     records.set(cpuid, b"".join(struct.pack("<I8x4I12x", leaf, *registers)
                                 for leaf, registers in BASELINE_CPUID.items()))
@@ -64,9 +78,9 @@ def main():
     with tempfile.TemporaryDirectory() as directory:
         snapshot = take(directory)
         state = StateFile(snapshot.state)
-        path = Path(__file__).with_name(f"x86_64-v{state.version}.state")
+        path = Path(__file__).with_name(f"{ARCH}-v{state.version}.state")
         assert not path.exists(), f"{path} has been released"
-        make_portable(state.records)
+        {"aarch64": make_portable_aarch64, "x86_64": make_portable_x86_64}[ARCH](state.records)
         state.write(path)
         memory = gzip.compress(snapshot.memory.read_bytes(), mtime=0)
         path.with_suffix(".mem.gz").write_bytes(memory)

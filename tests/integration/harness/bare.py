@@ -5,16 +5,21 @@ import struct
 
 import pytest
 
+from harness.arch import ARCH, address_of
 from harness.monitor import BUILD, Monitor, wait_until
 
 # The same guest, by the name that it gives to the way it was entered.
-KERNELS = {"linux": BUILD / "tests/bare/bare.elf", "pvh": BUILD / "tests/bare/bare-pvh.elf"}
+KERNELS = {
+    "aarch64": {"linux": BUILD / "tests/bare/bare.Image"},
+    "x86_64": {"pvh": BUILD / "tests/bare/bare-pvh.elf", "linux": BUILD / "tests/bare/bare.elf"},
+}[ARCH]
+USUAL_ENTRY, BARE_KERNEL = next(iter(KERNELS.items()))
 
 # The guest leaves RAM from here up alone.
-SCRATCH = 16 << 20
+SCRATCH = address_of(16 << 20)
 
 
-def boot_source(script, entry="pvh"):
+def boot_source(script, entry=USUAL_ENTRY):
     """The body of PUT /boot-source for a guest that runs the commands in `script` and resets."""
     return {"kernel_image_path": str(KERNELS[entry]), "boot_args": f'bare="{script}"'}
 
@@ -28,7 +33,7 @@ def pattern(length, seed):
 class BareGuest(Monitor):
     """A monitor, to be configured and then booted into a guest that takes commands."""
 
-    def boot(self, entry="pvh", **source):
+    def boot(self, entry=USUAL_ENTRY, **source):
         """Keywords are fields of the boot source. Other `boot_args` must hold bare="shell"."""
         self.put("/boot-source", boot_source("shell", entry) | source)
         self.start()

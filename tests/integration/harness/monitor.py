@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(__file__).resolve().parents[3] / "build"
+BUILD = Path(os.environ.get("HUTCH_BUILD", Path(__file__).resolve().parents[3] / "build"))
 VMM = BUILD / "hutch-vmm"
 KERNEL = BUILD / "guest/vmlinux"
 ROOTFS = BUILD / "guest/rootfs.img"

@@ -138,6 +138,7 @@ class StateFile:
     MACHINE, BOOT, STAMPS, ARCH, SERIAL, VIRTIO = range(1, 7)
     DRIVE, INTERFACE, VSOCK, ENTROPY = range(0x100, 0x104)
     MMDS = 0x200
+    COUNTER_HZ, REGISTERS = (ARCH, 1, 1), (ARCH, 2, 1)  # on aarch64
 
     def __init__(self, path):
         data = Path(path).read_bytes()
