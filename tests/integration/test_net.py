@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from harness import peer
 from harness.linux import Guest
 from harness.monitor import DEADLINE_S, wait_until
+from harness.tap import ip, tap
 
 pytestmark = [pytest.mark.linux, pytest.mark.lab]
 
@@ -26,21 +26,6 @@ PORTS = itertools.count(5000)
 ETHERNET_FRAME_MAX = 1514
 ETH_P_ALL = 3
 SO_RCVBUFFORCE = 33
-
-
-def ip(arguments):
-    subprocess.run(["ip", *arguments.split()], check=True)
-
-
-@contextlib.contextmanager
-def tap(name, address, mtu):
-    ip(f"tuntap add {name} mode tap")
-    try:
-        ip(f"address add {address}/24 dev {name}")
-        ip(f"link set {name} mtu {mtu} up")
-        yield
-    finally:
-        ip(f"link delete {name}")
 
 
 @pytest.fixture(scope="module")
