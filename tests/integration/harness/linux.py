@@ -36,10 +36,7 @@ class Guest:
     def __init__(self, *, vcpus=1, memory_mib=128, kernel=KERNEL, boot_args="", drives=(),
                  interfaces=(), machine=(), boot_source=(), root=(), configure=None, monitor=None,
                  port=agent.PORT):
-        self.monitor = monitor = monitor or Monitor()
-        self.vsock_path = monitor.directory / "vsock"
-        self.port = port
-        self.running.append(self)
+        monitor = self._take_over(monitor, port)
         if root is not None:
             drives = [dict(drive_id="root", path_on_host=ROOTFS, is_root_device=True,
                            is_read_only=True) | dict(root), *drives]
@@ -61,6 +58,13 @@ class Guest:
         except BaseException:
             self.close()
             raise
+
+    def _take_over(self, monitor, port):
+        self.monitor = monitor or Monitor()
+        self.vsock_path = self.monitor.directory / "vsock"
+        self.port = port
+        self.running.append(self)
+        return self.monitor
 
     def __enter__(self):
         return self
@@ -101,6 +105,18 @@ class Guest:
         """Copies a file, such as a static program, into the guest and makes it executable."""
         with open(source, "rb") as file:
             self.check(["sh", "-c", 'cat >"$0" && chmod +x "$0"', path], file.read())
+
+
+class Clone(Guest):
+    """A Guest from a Snapshot. Keywords are fields of the load. It does not wait for the agent."""
+
+    def __init__(self, snapshot, **fields):
+        monitor = self._take_over(None, agent.PORT)
+        try:
+            snapshot.load(monitor, vsock_override=dict(uds_path=self.vsock_path), **fields)
+        except BaseException:
+            self.close()
+            raise
 
 
 @pytest.fixture
