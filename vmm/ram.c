@@ -16,13 +16,16 @@
 
 static void lay_out(struct guest_mem *mem, uint64_t size)
 {
+	const struct guest_region *window = arch_layout.ram;
+
 	mem->size = size;
-	for (const struct guest_region *window = arch_layout.ram; size; window++) {
+	do {
 		uint64_t part = MIN(size, window->size);
 
 		mem->regions[mem->region_count++] = (struct guest_region){ window->address, part };
 		size -= part;
-	}
+		window++;
+	} while (size);
 }
 
 static uint8_t *map_between_guards(uint64_t size)
