@@ -3,19 +3,17 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
-#include "api/config.h"
 #include "api/console.h"
+#include "api/control.h"
 #include "api/exit_code.h"
 #include "api/flags.h"
 #include "api/logger.h"
-#include "api/metadata.h"
 #include "api/metrics.h"
 #include "api/server.h"
 #include "api/signals.h"
 #include "base/clock.h"
 #include "base/formats/state_file.h"
 #include "base/text.h"
-#include "jailer/confine.h"
 
 /* Enough for every vsock and API connection at once. It is also the jailer's default limit. */
 #define DESCRIPTORS_WANTED 2048
@@ -139,15 +137,7 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 	}
 	if (flags->start_time_us)
 		record_start_up_time(flags);
-
-	/* So far, only the command line has been read. */
-	if (monitor->host.seccomp && confine_thread(CONFINE_CONTROL_SETUP, err) < 0)
-		return -1;
-	if (flags->metadata_file && metadata_load(monitor, flags->metadata_file, err) < 0)
-		return -1;
-	if (!flags->config_file)
-		return 0;
-	return config_load(monitor, flags->config_file, err) < 0 ? -1 : monitor_boot(monitor, err);
+	return 0;
 }
 
 /* Returns the exit code. With any but EXIT_SUCCESS, the error says why. */
@@ -159,14 +149,9 @@ static int run(const struct flags *flags, struct error *err)
 	if (code != EXIT_SUCCESS)
 		return code;
 	log_info("Running Firecracker v" FIRECRACKER_VERSION " (hutch-vmm " HUTCH_VERSION ")");
-	if (start(&monitor, flags, err) == 0) {
-		loop_run(&monitor.loop);
-		metrics_flush_last();
-		if (!monitor.failure) {
-			log_info("Firecracker exiting successfully. exit_code=0");
-			return EXIT_SUCCESS;
-		}
-		*err = *monitor.failure;
+	if (start(&monitor, flags, err) == 0 && control_run(&monitor, flags, err) == 0) {
+		log_info("Firecracker exiting successfully. exit_code=0");
+		return EXIT_SUCCESS;
 	}
 	log_error("Firecracker exiting with error. exit_code=%d: %s", EXIT_FAILURE, err->message);
 	return EXIT_FAILURE;

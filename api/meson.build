@@ -7,6 +7,7 @@ api_dep = declare_dependency(
     'balloon.c',
     'config.c',
     'console.c',
+    'control.c',
     'cpu_config.c',
     'flags.c',
     'json.c',

@@ -184,8 +184,8 @@ def test_logger_keeps_what_is_left_out_but_the_level(spawn_monitor, tmp_path):
     monitor.put("/logger", {"module": "devices/"})
     monitor.request("GET", "/second")
     time = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}"
-    assert re.fullmatch(rf"{time} \[vm-1:main:ERROR\] .*GET first\.\n"
-                        rf"{time} \[vm-1:main:INFO:api/server\.c:\d+\] .*PUT /logger\.\n",
+    assert re.fullmatch(rf"{time} \[vm-1:fc_api:ERROR\] .*GET first\.\n"
+                        rf"{time} \[vm-1:fc_api:INFO:api/server\.c:\d+\] .*PUT /logger\.\n",
                         log.read_text())
 
 

@@ -190,7 +190,9 @@ class HeldSave:
 
     @staticmethod
     def child_of(pid):
-        return int(wait_until(Path(f"/proc/{pid}/task/{pid}/children").read_text, "a child"))
+        tasks = Path(f"/proc/{pid}/task")
+        return int(wait_until(lambda: "".join(map(Path.read_text, tasks.glob("*/children"))),
+                              "a child"))
 
     def let_writer_end(self):
         def has_ended():

@@ -103,8 +103,8 @@ def test_log_flags_shape_the_log(spawn_monitor, tmp_path):
 def test_filter_is_on_before_the_first_request_unless_it_is_turned_off(spawn_monitor):
     def filters(monitor):
         monitor.get("/")
-        return int(re.search(r"Seccomp_filters:\s(\d+)",
-                             Path(f"/proc/{monitor.pid}/status").read_text())[1])
+        return min(int(re.search(r"Seccomp_filters:\s(\d+)", status.read_text())[1])
+                   for status in Path(f"/proc/{monitor.pid}/task").glob("*/status"))
 
     assert filters(spawn_monitor()) == filters(spawn_monitor("--no-seccomp")) + 1
 
@@ -192,7 +192,7 @@ def test_sigterm_ends_a_monitor_that_is_stuck_on_its_config_file(spawn_monitor, 
 
 def test_forbidden_system_call_is_logged_by_number(spawn_monitor, tmp_path):
     # strace turns the monitor's first accept4() into a call that its filter does not have.
-    swap = ["strace", "-o/dev/null", "-einject=accept4:retval=0:syscall=getegid"]
+    swap = ["strace", "-f", "-o/dev/null", "-einject=accept4:retval=0:syscall=getegid"]
     path = tmp_path / "s"
     monitor = spawn_monitor(command=[*swap, VMM, "--api-sock", path], socket_path=path)
     with monitor.connect():
@@ -240,3 +240,10 @@ def test_terminal_is_raw_while_the_guest_runs_and_restored_after(spawn_monitor, 
             os.kill(int(vcpu.name), signal.Signals[end.split()[0]])
         assert monitor.wait() == {"reset": 0, "SIGTERM": -15, "SIGHUP": 156}.get(end, 150)
         assert modes() == before
+
+
+@pytest.mark.kvm
+def test_threads_have_firecrackers_names_and_the_process_keeps_its_own(bare):
+    tasks = Path(f"/proc/{bare.boot().pid}/task")
+    names = {int(task.name): (task / "comm").read_text().strip() for task in tasks.iterdir()}
+    assert names[bare.pid] == "hutch-vmm" and {"fc_api", "fc_vcpu 0"} <= set(names.values())
