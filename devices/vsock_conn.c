@@ -54,7 +54,7 @@ static void leave_guest(struct vsock_conn *conn, enum vsock_conn_state state)
 
 void vsock_conn_abort(struct vsock_conn *conn)
 {
-	if (conn->state < VSOCK_RESETTING)
+	if (conn->state <= VSOCK_OPEN)
 		metric_count(&conn->counts->conns_killed);
 	leave_guest(conn, vsock_conn_has_guest(conn) ? VSOCK_RESETTING : VSOCK_DRAINING);
 }

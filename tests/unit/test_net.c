@@ -238,6 +238,44 @@ static void assert_frames_pass_both_ways(void)
 	assert_same_frame();
 }
 
+static uint64_t count_of(const char *key)
+{
+	const struct metric_field *field = net_metrics;
+
+	while (!strstr(field->name, key))
+		field++;
+	return *(metric *)((char *)driver->mmio.dev + field->offset);
+}
+
+TEST(test_net_idles_at_its_limits_and_loses_no_frame)
+{
+	struct limiter_config two = { .ops = { true, 2, INT64_MAX } };
+	struct net_config config = { "eth0", TAP, { true, { 6 } } };
+	struct vring_used_elem used;
+
+	config.rx_limits = config.tx_limits = two;
+	enter_namespace();
+	driver = driver_attach(open_net(&config));
+	driver_start(driver, GUEST_SEGMENTS);
+	connect_wire();
+	add_rx_buffers(8, BUFFER_SIZE);
+	make_frame(100, 1);
+	for (int i = 0; i < 3; i++) {
+		host_send();
+		guest_queue(HEADER_SIZE + sent.length, HEADER_SIZE);
+		driver_kick(driver, TX);
+		ck_assert_int_eq(driver_take_used(driver, TX, &used), i < 2);
+		ck_assert_int_eq(guest_receive(), i < 2);
+	}
+
+	net_update_limits(driver->mmio.dev, &config, &two, &two);
+	driver_wait_used(driver, TX);
+	driver_wait_used(driver, RX);
+	ck_assert_uint_eq(count_of("rx_bytes_count"), 3 * (HEADER_SIZE + 100));
+	ck_assert_uint_eq(count_of("tx_packets_count"), 3);
+	ck_assert_uint_eq(count_of("tx_spoofed_mac_count"), 3);
+}
+
 TEST(test_net_offers_mac_and_mtu_only_if_they_are_set)
 {
 	struct net_config config = { "eth1", "tap1", { true, { 6, 0, 1, 2, 3, 4 } }, .mtu = 9000 };
