@@ -182,24 +182,18 @@ size_t mmds_packet_write_arp_reply(uint8_t *frame, uint32_t address, const struc
 	return ETH_HLEN + sizeof(arp);
 }
 
-/* RFC 1071. Only the last part of a sum may have an odd length. */
-static uint32_t add_up(uint32_t sum, const void *data, size_t length)
+/* RFC 1071, of the bytes and of what `sum` holds already. */
+static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t length)
 {
-	const uint8_t *bytes = data;
-
 	for (size_t i = 0; i < length; i++)
 		sum += i % 2 ? bytes[i] : bytes[i] << 8;
-	return sum;
-}
-
-static uint16_t checksum(uint32_t sum)
-{
 	while (sum > UINT16_MAX)
 		sum = (sum & UINT16_MAX) + (sum >> 16);
 	return htons((uint16_t)~sum);
 }
 
-static struct iphdr ip_header(uint32_t address, const struct mmds_flow *flow, size_t tcp_length)
+static uint8_t *write_ip(uint8_t *packet, uint32_t address, const struct mmds_flow *flow,
+			 size_t tcp_length)
 {
 	struct iphdr ip = {
 		.version = IPVERSION,
@@ -211,8 +205,9 @@ static struct iphdr ip_header(uint32_t address, const struct mmds_flow *flow, si
 		.daddr = htonl(flow->guest_address),
 	};
 
-	ip.check = checksum(add_up(0, &ip, sizeof(ip)));
-	return ip;
+	memcpy(packet, &ip, sizeof(ip));
+	ip.check = checksum(0, packet, sizeof(ip));
+	return mempcpy(packet, &ip, sizeof(ip));
 }
 
 size_t mmds_packet_write_tcp(uint8_t *frame, uint32_t address, const struct mmds_flow *flow,
@@ -222,7 +217,6 @@ size_t mmds_packet_write_tcp(uint8_t *frame, uint32_t address, const struct mmds
 			     segment->mss & 0xff };
 	size_t option_length = segment->mss ? sizeof(option) : 0;
 	size_t length = sizeof(struct tcphdr) + option_length + segment->length;
-	struct iphdr ip = ip_header(address, flow, length);
 	struct tcphdr tcp = {
 		.th_sport = htons(flow->service_port),
 		.th_dport = htons(flow->guest_port),
@@ -232,14 +226,14 @@ size_t mmds_packet_write_tcp(uint8_t *frame, uint32_t address, const struct mmds
 		.th_flags = segment->flags,
 		.th_win = htons(segment->window),
 	};
-	uint8_t *start = mempcpy(write_ethernet(frame, flow, ETH_P_IP), &ip, sizeof(ip));
+	uint8_t *start = write_ip(write_ethernet(frame, flow, ETH_P_IP), address, flow, length);
 	uint8_t *data = mempcpy(mempcpy(start, &tcp, sizeof(tcp)), option, option_length);
 	uint32_t sum = IPPROTO_TCP + (uint32_t)length;
 
 	if (segment->length)
 		memcpy(data, segment->data, segment->length);
-	sum = add_up(add_up(sum, &ip.saddr, ADDRESS_SIZE), &ip.daddr, ADDRESS_SIZE);
-	tcp.th_sum = checksum(add_up(sum, start, length));
+	/* The sum also covers the two addresses, with which the IP header ends. */
+	tcp.th_sum = checksum(sum, start - 2 * ADDRESS_SIZE, 2 * ADDRESS_SIZE + length);
 	memcpy(start, &tcp, sizeof(tcp));
-	return ETH_HLEN + sizeof(ip) + length;
+	return ETH_HLEN + sizeof(struct iphdr) + length;
 }

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "base/cleanup.h"
+#include "base/formats/http.h"
 #include "base/text.h"
 
 /* How many significant digits it takes for every real number in a value to read back the same. */
@@ -139,8 +140,8 @@ static json_t *hold_document(struct mmds_store *store)
 json_t *mmds_store_get(struct mmds_store *store, const char *pointer)
 {
 	json_auto_t *document = hold_document(store);
-	AUTO_FREE char *names = strdup(pointer);
-	json_t *value = names ? document : NULL;
+	char names[HTTP_LINE_MAX];
+	json_t *value = text_copy(names, sizeof(names), pointer) ? document : NULL;
 
 	for (char *rest = names; rest && value;) {
 		char *name = strsep(&rest, "/");
