@@ -16,7 +16,7 @@ project(
 
 cc = meson.get_compiler('c')
 arch = host_machine.cpu_family()
-if arch not in ['x86_64']
+if arch not in ['aarch64', 'x86_64']
   error('hutch does not support @0@ hosts'.format(arch))
 endif
 
@@ -39,7 +39,7 @@ add_project_arguments(
     '-Wundef',
     '-Wvla',
     '-Wwrite-strings',
-    '-fcf-protection',
+    {'aarch64': '-mbranch-protection=standard', 'x86_64': '-fcf-protection'}[arch],
     '-fdata-sections',
     '-ffunction-sections',
     '-fno-strict-aliasing',

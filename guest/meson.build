@@ -32,22 +32,23 @@ endif
 
 guest_dir = 'lib/hutch/guest'
 script_library = files('../tools/common.sh')
+for_arch = [find_program('env'), 'HUTCH_ARCH=' + arch]
 
 custom_target(
   'guest kernel',
-  output: ['vmlinux', 'bzImage'],
-  command: [files('../tools/build-kernel'), '@OUTDIR@'],
+  output: {'aarch64': ['vmlinux'], 'x86_64': ['vmlinux', 'bzImage']}[arch],
+  command: [for_arch, files('../tools/build-kernel'), '@OUTDIR@'],
   depend_files: [script_library, files('kernel/common.config', 'kernel/@0@.config'.format(arch))],
   console: true,
   build_by_default: true,
   install: true,
-  install_dir: [guest_dir, false],
+  install_dir: {'aarch64': [guest_dir], 'x86_64': [guest_dir, false]}[arch],
 )
 
 lab_files += custom_target(
   'lab kernel',
   output: 'debian',
-  command: [files('../tools/fetch-debian-kernel'), '@OUTPUT@'],
+  command: [for_arch, files('../tools/fetch-debian-kernel'), '@OUTPUT@'],
   depend_files: script_library,
   console: true,
   install: true,
@@ -67,7 +68,7 @@ custom_target(
   'root file system',
   output: 'rootfs.img',
   input: [find_program('busybox').full_path(), hutch_init],
-  command: [files('../tools/build-rootfs'), '@INPUT@', '@OUTPUT@'],
+  command: [for_arch, files('../tools/build-rootfs'), '@INPUT@', '@OUTPUT@'],
   depend_files: [script_library, files('rootfs/etc/group', 'rootfs/etc/hosts', 'rootfs/etc/passwd')],
   install: true,
   install_dir: guest_dir,

@@ -22,6 +22,47 @@ die() {
 	exit 1
 }
 
+# The architecture to build for, which is this host's unless ./dev was given --arch.
+arch=${HUTCH_ARCH:-$(uname -m)}
+case $arch in
+aarch64) debian_arch=arm64 ;;
+x86_64) debian_arch=amd64 ;;
+*) die "hutch runs on aarch64 and x86_64, not on $arch" ;;
+esac
+
+# `cross` is what the names of the compiler and its tools start with: nothing, in a native build.
+if [[ $arch == "$(uname -m)" ]]; then
+	cross='' build=$top/build
+else
+	cross=$arch-linux-gnu- build=$top/build-$arch
+fi
+
+other_arch() {
+	[[ $(uname -m) == x86_64 ]] && echo aarch64 || echo x86_64
+}
+
+# target_apt apt-get|apt-cache ARGUMENT...: for looking up and downloading packages of $arch. A
+# foreign architecture has lists of its own in the cache, so the host's packages know nothing of it.
+target_apt() {
+	local state=$cache/apt-$arch options=(-o APT::Sandbox::User="$(id -un)")
+
+	if [[ -n $cross ]]; then
+		mkdir -p "$state"/{lists,archives}/partial
+		options+=(-o APT::Architecture="$debian_arch" -o APT::Architectures="$debian_arch"
+			-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state"
+			-o Debug::NoLocking=true)
+	fi
+	LC_ALL=C "$1" "${options[@]}" "${@:2}"
+}
+
+# packages_for PURPOSE...: what packages.txt lists for them, one a line.
+packages_for() {
+	awk -v purposes=" $* " 'NF && index(purposes, " " $1 " ") {
+		for (i = 2; i <= NF; i++)
+			print $i
+	}' "$top/tools/packages.txt" | sort -u
+}
+
 is_static() {
 	[[ $(readelf --program-headers "$1") != *INTERP* ]]
 }

@@ -1,6 +1,7 @@
 """Runs every test: those that need the lab in one lab, and meanwhile the others on this host.
 
-Arguments go to pytest, and leave the unit tests out. The last line printed is the total.
+A cross build's tests all run in its lab. That, and arguments, which go to pytest, leave the unit
+tests out. The last line printed is the total.
 """
 
 import json
@@ -17,6 +18,8 @@ from typing import BinaryIO
 from xml.etree import ElementTree
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("HUTCH_BUILD", CHECKOUT / "build"))
+IS_CROSS_BUILD = BUILD.name != "build"
 CHECK_SUMMARY = re.compile(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)")
 PYTEST_SELECTED_NOTHING = 5
 FOLLOW_PERIOD_S = 0.2
@@ -98,13 +101,23 @@ def follow(process: subprocess.Popen[bytes], output: BinaryIO) -> None:
         time.sleep(FOLLOW_PERIOD_S)
 
 
+def lab_command(report: Path, arguments: list[str]) -> list[str]:
+    pytest = pytest_command(f"--junit-xml={report}", *arguments)
+    return ["tools/start-lab", "--log", str(BUILD / "lab.log"), "--", *pytest]
+
+
+def run_in_lab(directory: Path, arguments: list[str]) -> Counter[str]:
+    report = directory / "lab.xml"
+    status = subprocess.call(lab_command(report, arguments), stdin=subprocess.DEVNULL)
+    return count_junit_report(report, status)
+
+
 def run_everywhere(directory: Path, arguments: list[str]) -> Counter[str]:
     if not (lab_tests := count_tests_for_lab(directory, arguments)):
         return run_on_host(directory, arguments)
 
     report, transcript = directory / "lab.xml", directory / "lab.txt"
-    command = ["build/hutch-lab", "--log", "build/lab.log", "--"]
-    command += pytest_command(f"--junit-xml={report}", *arguments)
+    command = lab_command(report, arguments)
     with transcript.open("wb") as writer, transcript.open("rb") as reader:
         lab = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
         try:
@@ -123,8 +136,9 @@ def main(arguments: list[str]) -> int:
     # Looking for plug-ins takes seconds in the lab, and those found would differ between hosts.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     # In the checkout, because the lab shares that.
-    with tempfile.TemporaryDirectory(prefix="reports-", dir=CHECKOUT / "build") as directory:
-        tally = run_everywhere(Path(directory), arguments)
+    with tempfile.TemporaryDirectory(prefix="reports-", dir=BUILD) as directory:
+        run = run_in_lab if IS_CROSS_BUILD else run_everywhere
+        tally = run(Path(directory), arguments)
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
     return 1 if tally["failed"] or tally.total() == 0 else 0
 

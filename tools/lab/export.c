@@ -126,7 +126,7 @@ static int start_daemon(const struct lab *lab, unsigned int index, int listener,
 				      "or qemu-system-common on Debian 12");
 	text_format(fd_option, sizeof(fd_option), "--fd=%d", listener);
 	buf_printf(&options, "sandbox=chroot,log_level=err,%s,source=", cache);
-	append_escaped(&options, is_root ? "/" : lab->shares[index - 1]);
+	append_escaped(&options, is_root ? lab->root_dir : lab->shares[index - 1]);
 	if (options.failed)
 		return error_set(err, "out of memory");
 

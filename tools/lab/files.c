@@ -56,12 +56,26 @@ int files_share(struct lab *lab, const char *path, struct error *err)
 	return add_share(lab, real_path, err);
 }
 
+static int locate_programs(struct lab *lab, struct error *err)
+{
+	if (!lab->build && path_find_installation(lab->programs_dir, lab->guest_dir) < 0)
+		return error_errno(err, "cannot find where hutch is installed");
+	if (lab->build && !realpath(lab->build, lab->programs_dir))
+		return error_errno(err, "cannot find the build in %s", lab->build);
+	if (lab->build)
+		text_format(lab->guest_dir, sizeof(lab->guest_dir), "%s/guest", lab->programs_dir);
+	/* Another root does not have them. */
+	return lab->root ? files_share(lab, lab->programs_dir, err) : 0;
+}
+
 int files_locate(struct lab *lab, struct error *err)
 {
 	if (!getcwd(lab->working_dir, sizeof(lab->working_dir)))
 		return error_errno(err, "cannot find the current directory");
-	if (path_find_installation(lab->programs_dir, lab->guest_dir) < 0)
-		return error_errno(err, "cannot find where hutch is installed");
+	if (!realpath(lab->root ?: "/", lab->root_dir))
+		return error_errno(err, "cannot use %s as the lab's root", lab->root);
+	if (locate_programs(lab, err) < 0)
+		return -1;
 	return can_be_shared(lab->working_dir) ? files_share(lab, lab->working_dir, err) : 0;
 }
 

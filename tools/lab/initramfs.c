@@ -98,8 +98,10 @@ static void plan_files(struct initramfs *initramfs)
 
 	if (geteuid() != 0)
 		plan_add(initramfs, PLAN_ROOTLESS, "");
-	plan_add(initramfs, PLAN_REVEAL, lab->programs_dir);
-	plan_add(initramfs, PLAN_REVEAL, lab->guest_dir);
+	if (!lab->root) {
+		plan_add(initramfs, PLAN_REVEAL, lab->programs_dir);
+		plan_add(initramfs, PLAN_REVEAL, lab->guest_dir);
+	}
 	for (unsigned int i = 0; i < lab->share_count; i++)
 		plan_add(initramfs, PLAN_SHARE, lab->shares[i]);
 	ARRAY_FOR_EACH(variable, directory_variables) {

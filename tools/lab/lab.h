@@ -15,12 +15,24 @@
 
 #define LAB_SHARES_MAX 16
 
+/* What differs between the architectures that a lab can have. */
+struct lab_machine {
+	const char *arch;
+	const char *qemu;
+	const char *const *qemu_args; /* ends with NULL */
+	const char *kernel_args;
+};
+
 struct lab {
 	/* What the user asked for. */
+	const struct lab_machine *machine;
+	const char *root;  /* NULL for the host's own */
+	const char *build; /* NULL for the installation that this program is part of */
 	bool counted;
 	bool network;
 	uint64_t memory_mib;
 
+	char root_dir[PATH_MAX];
 	char working_dir[PATH_MAX];
 	char programs_dir[PATH_MAX];
 	char guest_dir[PATH_MAX];
@@ -33,16 +45,10 @@ struct lab {
 	int log_fd;
 };
 
-/* What differs between the architectures that a lab can have. */
-struct lab_machine {
-	const char *qemu;
-	const char *const *qemu_args; /* ends with NULL */
-	const char *kernel_args;
-};
+/* By the name that uname gives it, or this host's if that is NULL. */
+const struct lab_machine *machine_find(const char *arch, struct error *err);
 
-extern const struct lab_machine lab_machine;
-
-/* Finds the three directories, and shares the current one unless the lab needs its own. */
+/* Finds the four directories, and shares the current one unless the lab needs its own. */
 MUST_CHECK int files_locate(struct lab *lab, struct error *err);
 MUST_CHECK int files_share(struct lab *lab, const char *path, struct error *err);
 /* A program is copied with its libraries. */
@@ -54,7 +60,7 @@ MUST_CHECK int files_copy_product(struct lab *lab, struct error *err);
 MUST_CHECK int initramfs_create(const struct lab *lab, struct error *err);
 
 /*
- * Starts a virtiofsd, and returns the socket on which QEMU talks to it. Export 0 is the host's
+ * Starts a virtiofsd, and returns the socket on which QEMU talks to it. Export 0 is the lab's
  * root, read-only; the shares follow.
  */
 MUST_CHECK int export_start(const struct lab *lab, unsigned int index, struct error *err);

@@ -22,6 +22,7 @@ struct arguments {
 	struct lab lab;
 	struct option_list shares;
 	struct option_list copies;
+	const char *arch;
 	const char *log_path;
 	bool help;
 	bool version;
@@ -52,6 +53,12 @@ static const struct option_spec option_table[] = {
 	  "add a network device, which reaches whatever this host can" },
 	{ "log", "FILE", option_string, FIELD(log_path),
 	  "write what the lab's kernel and QEMU say to FILE" },
+	{ "arch", "ARCH", option_string, FIELD(arch),
+	  "emulate aarch64 or x86_64; unless this host is that, give the next two as well" },
+	{ "root", "DIR", option_string, FIELD(lab.root),
+	  "the lab's root, in place of this host's" },
+	{ "build", "DIR", option_string, FIELD(lab.build),
+	  "the build of hutch that the lab starts from, and has on its PATH" },
 	{ "help", NULL, option_switch, FIELD(help), "print this help", OPTION_OVERRIDES, 'h' },
 	{ "version", NULL, option_switch, FIELD(version), "print the version", OPTION_OVERRIDES },
 	{},
@@ -86,11 +93,24 @@ static void print_log_tail(int log_fd)
 	}
 }
 
+static int choose_machine(struct lab *lab, const char *arch, struct error *err)
+{
+	lab->machine = machine_find(arch, err);
+	if (!lab->machine)
+		return -1;
+	if (lab->machine != machine_find(NULL, err) && !(lab->root && lab->build))
+		return error_set(
+			err, "this host's programs are not for %s: give --root and --build", arch);
+	if (lab->root && !lab->build)
+		return error_set(err, "--root needs --build");
+	return 0;
+}
+
 static int describe_lab(struct arguments *args, struct error *err)
 {
 	struct lab *lab = &args->lab;
 
-	if (files_locate(lab, err) < 0)
+	if (choose_machine(lab, args->arch, err) < 0 || files_locate(lab, err) < 0)
 		return -1;
 	for (size_t i = 0; i < args->shares.count; i++) {
 		if (files_share(lab, args->shares.items[i], err) < 0)

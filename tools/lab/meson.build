@@ -3,9 +3,9 @@ lab_sources = files(
   'export.c',
   'files.c',
   'initramfs.c',
+  'machines.c',
   'main.c',
   'qemu.c',
-  arch + '.c',
 )
 
 lab_init_sources = files('copy.c', 'init.c', 'network.c', 'system.c')

@@ -59,8 +59,8 @@ static int pass_fd(struct command *command, int fd)
 
 static void add_machine(struct command *command, const struct lab *lab)
 {
-	add(command, lab_machine.qemu);
-	for (const char *const *argument = lab_machine.qemu_args; *argument; argument++)
+	add(command, lab->machine->qemu);
+	for (const char *const *argument = lab->machine->qemu_args; *argument; argument++)
 		add(command, *argument);
 	add(command, "-nodefaults");
 	add(command, "-no-user-config");
@@ -71,6 +71,7 @@ static void add_machine(struct command *command, const struct lab *lab)
 	if (lab->counted)
 		add_option(command, "-icount", "shift=0,sleep=off");
 
+	add_option(command, "-m", "%lluM", (unsigned long long)lab->memory_mib);
 	/* virtiofsd reads and writes the lab's RAM itself. */
 	add_option(command, "-object", "memory-backend-memfd,id=ram,share=on,size=%lluM",
 		   (unsigned long long)lab->memory_mib);
@@ -91,7 +92,7 @@ static int add_kernel(struct command *command, const struct lab *lab, struct err
 		return -1;
 	add_option(command, "-kernel", "%s/debian/vmlinuz", lab->guest_dir);
 	add_option(command, "-initrd", "/proc/self/fd/%d", pass_fd(command, initramfs));
-	add_option(command, "-append", "%s " KERNEL_ARGS, lab_machine.kernel_args);
+	add_option(command, "-append", "%s " KERNEL_ARGS, lab->machine->kernel_args);
 	return 0;
 }
 
