@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 
+from harness.arch import offset_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, resident_mib
 from harness.snapshot import PageServer, data_size, merge, read_range, same_bytes
@@ -126,7 +127,7 @@ def test_freed_memory_leaves_the_resident_set_also_after_a_restore(spawn_bare, s
             assert_frees(clone, command)
         clone.run("fill", SCRATCH, KEPT, 3)
         assert clone.crc(SCRATCH, KEPT) == zlib.crc32(pattern(KEPT, 3))
-    assert read_range(saved.memory, SCRATCH, KEPT) == pattern(KEPT, 1)
+    assert read_range(saved.memory, offset_of(SCRATCH), KEPT) == pattern(KEPT, 1)
 
 
 @pytest.mark.parametrize("tracked", [False, True])
@@ -137,7 +138,8 @@ def test_diff_holds_the_pages_that_were_freed(bare, snapshots, tmp_path, tracked
     diff = snapshots("diff").take(bare, "Diff", resume=False)
     full = snapshots("full").take(bare)
     assert same_bytes(merge(tmp_path / "merged", base.memory, diff.memory), full.memory)
-    assert read_range(full.memory, SCRATCH + MIB, 2 * KEPT) == pattern(KEPT, 2) + bytes(KEPT)
+    kept = read_range(full.memory, offset_of(SCRATCH) + MIB, 2 * KEPT)
+    assert kept == pattern(KEPT, 2) + bytes(KEPT)
     assert data_size(full.memory) < data_size(base.memory) - FREED + MIB
 
 
@@ -152,6 +154,7 @@ def test_snapshots_of_a_restored_guest_hold_what_it_sees_in_freed_pages(
         diff = snapshots("diff").take(clone, "Diff", resume=False)
         full = snapshots("full").take(clone)
         assert resident_mib(clone, "Anonymous") <= 22 - FREED_MIB or HAS_SWAP
-        assert clone.crc(SCRATCH, FREED) == zlib.crc32(read_range(full.memory, SCRATCH, FREED))
+        in_file = read_range(full.memory, offset_of(SCRATCH), FREED)
+        assert clone.crc(SCRATCH, FREED) == zlib.crc32(in_file)
     merged = merge(tmp_path / "merged", base.memory, middle.memory, diff.memory)
     assert same_bytes(merged, full.memory)

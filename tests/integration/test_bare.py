@@ -53,7 +53,8 @@ def test_kernel_is_entered_by_the_protocol_that_it_asks_for(monitor, entry):
 @each_entry
 @pytest.mark.smoke
 def test_initrd_arrives_whole(bare, entry):
-    contents = random.Random(1).randbytes(3 * MIB + 123)
+    # An Image counts as Linux, which is given no initrd of an unknown format.
+    contents = b"hsqs" * (ARCH == "aarch64") + random.Random(1).randbytes(3 * MIB + 123)
     initrd = bare.directory / "initrd"
     initrd.write_bytes(contents)
     address, size = bare.boot(entry, initrd_path=initrd).run("initrd")

@@ -7,9 +7,11 @@ import re
 import shutil
 import struct
 import subprocess
+import time
 
 import pytest
 
+from harness.arch import ARCH
 from harness.monitor import BUILD, KERNEL
 
 BZIMAGE = BUILD / "guest/bzImage"
@@ -42,7 +44,8 @@ def assert_machine_is_whole(guest, vcpus):
     assert not COMPLAINT.search(guest.check("dmesg"))
     guest.check("echo console-works >/dev/ttyS0")
     guest.monitor.wait_for_console("console-works")
-    assert re.search(r" IO-APIC +4-edge +ttyS0", guest.check("cat /proc/interrupts"))
+    line = {"aarch64": "GICv3 +32 Edge", "x86_64": "IO-APIC +4-edge"}[ARCH]
+    assert re.search(f"{line} +ttyS0", guest.check("cat /proc/interrupts"))
 
 
 def assert_ends_cleanly(guest, command, last_words):
@@ -54,6 +57,7 @@ def assert_ends_cleanly(guest, command, last_words):
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_vmlinux_boots_by_pvh_and_powers_off(boot_linux):
     guest = boot_linux(vcpus=2, boot_args="-- one  two")
     assert loader_id(guest) == LOADER_ID_PVH
@@ -63,6 +67,7 @@ def test_vmlinux_boots_by_pvh_and_powers_off(boot_linux):
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_vmlinux_without_its_note_boots_by_the_64_bit_entry_and_reboots_by_acpi(boot_linux,
                                                                                 tmp_path):
     note, image = struct.pack("<III4s", 4, 8, 18, b"Xen"), KERNEL.read_bytes()
@@ -76,11 +81,26 @@ def test_vmlinux_without_its_note_boots_by_the_64_bit_entry_and_reboots_by_acpi(
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_bzimage_without_acpi_finds_its_cpus_by_the_mp_table_and_reboots(boot_linux):
     guest = boot_linux(kernel=BZIMAGE, vcpus=2, boot_args="acpi=off")
     assert "MPTABLE: OEM ID: HUTCH" in guest.check("dmesg")
     assert_machine_is_whole(guest, vcpus=2)
     assert_ends_cleanly(guest, "reboot", "Restarting system")
+
+
+@pytest.mark.linux
+@pytest.mark.aarch64
+@pytest.mark.smoke
+def test_image_finds_its_machine_in_the_device_tree_and_powers_off(boot_linux):
+    start = int(time.time())
+    guest = boot_linux(vcpus=2, boot_args="-- one  two")
+    assert guest.check("cat /proc/cmdline").endswith(" -- one  two")
+    assert_machine_is_whole(guest, vcpus=2)
+    assert start <= int(guest.check("cat /sys/class/rtc/rtc0/since_epoch")) <= time.time()
+    assert "crng init done" in guest.check("dmesg | grep -F '0.000000]'")
+    assert ".vmgenid" in guest.check("ls /sys/bus/platform/drivers/vmgenid")
+    assert_ends_cleanly(guest, "poweroff", "Power down")
 
 
 DEBIAN_INIT = """#!/bin/busybox sh
@@ -90,7 +110,8 @@ mount -t sysfs sys /sys; mount -t proc proc /proc; mount -t devtmpfs dev /dev
 for module in $(cat /guest.modules); do insmod /modules/$module; done
 dmesg | grep -e ACPI -e Firmware -e BIOS
 echo "cpus: $(nproc)"
-echo "devices:" $(cat /sys/bus/platform/devices/LNRO0005:*/virtio*/device)
+cd /sys/bus/platform/devices # named by ACPI or by the device tree
+echo "devices:" $(cat LNRO0005:*/virtio*/device *.virtio/virtio*/device 2>/dev/null)
 echo "disk: $(sha256sum </dev/vda)"
 echo "entropy: $(head -c 64 /dev/hwrng | wc -c)"
 stty sane # waits for the output to drain
@@ -99,7 +120,7 @@ reboot -f
 
 
 @pytest.mark.linux
-def test_debians_kernel_finds_its_cpus_and_devices_by_acpi_and_reboots(monitor):
+def test_debians_kernel_finds_its_cpus_and_devices_and_reboots(monitor):
     tree, initrd, disk = (monitor.directory / name for name in ("tree", "initrd", "disk"))
     (tree / "modules").mkdir(parents=True)
     (tree / "dev").mkdir()
@@ -127,7 +148,11 @@ def test_debians_kernel_finds_its_cpus_and_devices_by_acpi_and_reboots(monitor):
 
 
 @pytest.mark.kvm
-@pytest.mark.parametrize("kernel", [KERNEL, BZIMAGE, DEBIAN / "vmlinuz"], ids=lambda it: it.name)
+@pytest.mark.parametrize("kernel", [
+    pytest.param(KERNEL, marks=pytest.mark.x86_64),  # our Image does not say how long it is
+    pytest.param(BZIMAGE, marks=pytest.mark.x86_64),
+    DEBIAN / "vmlinuz",
+], ids=lambda it: it.name)
 def test_real_kernel_is_refused_when_cut_or_short_of_memory_or_given_a_foreign_initrd(monitor,
                                                                                       kernel):
     def fault(memory_mib=256, **source):

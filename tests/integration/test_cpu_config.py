@@ -55,6 +55,14 @@ def test_malformed_configuration_is_refused_by_place(monitor, config, cause):
     assert cause in monitor.request("PUT", "/cpu-config", config).fault
 
 
+@pytest.mark.aarch64
+@pytest.mark.parametrize("config", [leaf(1, "eax", "1"), msr("0x10", "1")], ids=["cpuid", "msr"])
+def test_modifiers_are_refused_by_name_on_arm(monitor, config):
+    fault = monitor.request("PUT", "/cpu-config", config).fault
+    assert f"{next(iter(config))} are supported on x86_64 only" in fault
+
+
+@pytest.mark.x86_64
 def test_what_cannot_be_shown_fails_the_start_and_can_be_mended(bare):
     bare.put("/boot-source", boot_source("shell"))
     for config, cause in [
@@ -69,6 +77,7 @@ def test_what_cannot_be_shown_fails_the_start_and_can_be_mended(bare):
     assert bare.boot().get("/vm/config")["cpu-config"] is None
 
 
+@pytest.mark.x86_64
 def test_modifiers_change_only_their_bits_and_last_through_restores(spawn_bare, snapshots):
     plain = saved_cpuid(snapshots("plain").take(spawn_bare().boot()))
     guest = spawn_bare()
@@ -86,6 +95,7 @@ def test_modifiers_change_only_their_bits_and_last_through_restores(spawn_bare, 
     assert saved_msrs(saved)[SYSENTER_CS] == 0b101
 
 
+@pytest.mark.x86_64
 def test_config_file_takes_the_baseline_by_its_path(spawn_bare, snapshots, tmp_path):
     config = {"boot-source": boot_source("shell"), "drives": [], "cpu-config": str(BASELINE)}
     (tmp_path / "config").write_text(json.dumps(config))

@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 
+from harness.arch import offset_of
 from harness.bare import SCRATCH, pattern
 from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, marked_pages
 from harness.snapshot import PageServer, read_range
@@ -23,7 +24,7 @@ def boot(guest, **machine):
 
 
 def pages(address, length):
-    return set(range(address // PAGE, (address + length) // PAGE))
+    return set(range(offset_of(address) // PAGE, offset_of(address + length) // PAGE))
 
 
 def save_state(guest, snapshot):
@@ -74,7 +75,7 @@ def test_tracked_dirty_pages_are_exact_and_only_a_memory_file_takes_them(bare, s
 
     assert dirty() == dirty() == pages(SCRATCH, PAGE) | pages(SCRATCH + MIB, MIB)
     diff = snapshots("diff").take(bare, "Diff", resume=False)
-    assert read_range(diff.memory, SCRATCH, PAGE) == pattern(PAGE, 2) and not dirty()
+    assert read_range(diff.memory, offset_of(SCRATCH), PAGE) == pattern(PAGE, 2) and not dirty()
 
 
 def lifts_write_protection():

@@ -91,6 +91,7 @@ def start_in(jail):
 
 
 @pytest.mark.parametrize("backend", ["File", "Uffd"])
+@pytest.mark.smoke
 def test_every_kind_of_save_and_load_works_in_a_jail(backend):
     with Jail(VMM) as first, Jail(VMM) as second:
         guest = start_in(first)

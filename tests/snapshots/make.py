@@ -60,8 +60,8 @@ def names_a_processor(register):
 
 def make_portable_aarch64(records):
     registers = struct.iter_unpack("<3Q", records.get(*StateFile.REGISTERS))
-    records.set(StateFile.REGISTERS, b"".join(struct.pack("<3Q", *register) for register in registers
-                                              if not names_a_processor(register[0])))
+    kept = [register for register in registers if not names_a_processor(register[0])]
+    records.set(StateFile.REGISTERS, b"".join(struct.pack("<3Q", *register) for register in kept))
 
 
 def make_portable_x86_64(records):
