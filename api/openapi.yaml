@@ -468,7 +468,7 @@ components:
           maximum: 32
           description: With `smt`, 1 or an even number.
         mem_size_mib: &mem_size_mib {type: integer, minimum: 1, maximum: 4194304}
-        smt: {type: boolean, default: false, description: Shows the guest two threads per core.}
+        smt: {type: boolean, default: false, description: Two threads per core. x86_64 only.}
         track_dirty_pages: {type: boolean, default: false}
         huge_pages:
           type: string
@@ -502,7 +502,7 @@ components:
         kernel_image_path:
           type: string
           maxLength: 4095
-          description: An ELF vmlinux or a bzImage. Reported as empty until it is set.
+          description: An ELF vmlinux or a bzImage; on aarch64, an Image. Reported as empty until it is set.
         initrd_path: {type: string, nullable: true, minLength: 1, maxLength: 4095}
         boot_args:
           type: string
@@ -995,4 +995,4 @@ components:
         clock_realtime:
           type: boolean
           nullable: true
-          description: Advances the guest's clocks by the time that has passed since the snapshot.
+          description: Advances the guest's clocks by the time since the snapshot. x86_64 only.
