@@ -1,0 +1,68 @@
+"""Linux and busybox read the metadata. The TAPs are in the lab, which has no other network."""
+
+import copy
+import json
+
+import pytest
+
+from harness.monitor import wait_until
+
+pytestmark = [pytest.mark.linux, pytest.mark.lab]
+
+ADDRESS = "169.254.169.254"
+LARGE = "".join(map(str, range(10000)))
+DATA = {"latest": {"meta-data": {"hostname": "first"}, "user-data": LARGE}}
+
+
+@pytest.fixture
+def boot(boot_linux):
+    def boot(version):
+        def configure(monitor):
+            monitor.put("/mmds/config", {"version": version, "network_interfaces": ["eth0"]})
+            monitor.put("/mmds", DATA)
+
+        guest = boot_linux(interfaces=[dict(iface_id="eth0", host_dev_name="hutch-mmds0")],
+                           configure=configure)
+        guest.check("ip address add 169.254.0.2/16 dev eth0 && ip link set eth0 up")
+        return guest
+
+    return boot
+
+
+def wget(guest, path, header="Accept: */*"):
+    return guest.run(["wget", "-qO-", "--header", header, f"http://{ADDRESS}{path}"])
+
+
+def new_token(guest):
+    """This wget cannot PUT."""
+    request = b"PUT /latest/api/token HTTP/1.0\r\nX-metadata-token-ttl-seconds: 21600\r\n\r\n"
+    return "X-metadata-token: " + guest.check(["nc", ADDRESS, "80"], request).split()[-1]
+
+
+def test_wget_reads_v1(boot):
+    guest = boot("V1")
+    assert wget(guest, "/latest/").text == "meta-data/\nuser-data"
+    assert json.loads(wget(guest, "/", "Accept: application/json").text) == DATA
+    guest.monitor.patch("/mmds", {"latest": {"meta-data": {"hostname": "renamed"}}})
+    assert wget(guest, "/latest/meta-data/hostname").text == "renamed"
+
+
+def test_v2_needs_a_token_from_the_same_clone(boot, spawn_monitor, snapshots):
+    guest = boot("V2")
+    assert b" 401" in wget(guest, "/latest/user-data").stderr
+    token = new_token(guest)
+    assert wget(guest, "/latest/user-data", token).text == LARGE
+
+    clone = copy.copy(guest)
+    clone.monitor = spawn_monitor()
+    clone.vsock_path = clone.monitor.directory / "vsock"
+    snapshots("parent").take(guest.monitor).load(
+        clone.monitor, vsock_override={"uds_path": clone.vsock_path},
+        network_overrides=[dict(iface_id="eth0", host_dev_name="hutch-mmds1")])
+    clone.monitor.put("/mmds", {"name": "clone"})
+    wait_until(clone._dial, "the clone's agent").close()
+    own_token = new_token(clone)
+    assert wget(clone, "/name", own_token).text == "clone"
+    assert b" 401" in wget(clone, "/name", token).stderr
+    assert b" 401" in wget(guest, "/latest/", own_token).stderr
+    assert wget(guest, "/latest/meta-data/hostname", token).text == "first"
