@@ -21,9 +21,9 @@
 struct bank {
 	uint32_t group;
 	uint32_t offset;
-	uint8_t words;		   /* 0 ends a list */
-	uint32_t clear_offset;	   /* if writing the bank can only set bits */
-	uint8_t priority_bits_min; /* if it exists only on hosts that have so many */
+	uint32_t words;		    /* 0 ends a list */
+	uint32_t clear_offset;	    /* if writing the bank can only set bits */
+	uint32_t priority_bits_min; /* if it exists only on hosts that have so many */
 };
 
 /*
