@@ -104,3 +104,12 @@ def test_config_file_takes_the_baseline_by_its_path(spawn_bare, snapshots, tmp_p
     saved = snapshots("a").take(guest)
     assert saved_cpuid(saved)[0x80000008, 0, "eax"] & 0xffff == 48 << 8 | 40
     assert saved.load(spawn_bare()).run("ram")
+
+
+@pytest.mark.linux
+def test_linux_runs_on_the_baseline_and_sees_nothing_beyond_it(boot_linux, snapshots):
+    guest = boot_linux(configure=lambda monitor: monitor.put("/cpu-config", BASELINE.read_bytes()))
+    flags = set(guest.check("grep -m1 ^flags /proc/cpuinfo").split())
+    assert {"avx2", "xsave"} <= flags
+    assert not flags & {"nonstop_tsc", "pku", "la57", "xsaves", "sse4a", "erms", "avx512f", "clwb"}
+    assert saved_cpuid(snapshots("a").take(guest.monitor))[0xd, 0, "eax"] == 0b111
