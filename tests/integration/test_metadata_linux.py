@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections import Counter
 
 import pytest
 
@@ -20,6 +21,7 @@ def boot(boot_linux):
         def configure(monitor):
             monitor.put("/mmds/config", {"version": version, "network_interfaces": ["eth0"]})
             monitor.put("/mmds", DATA)
+            monitor.put("/metrics", {"metrics_path": "metrics"})
 
         guest = boot_linux(interfaces=[dict(iface_id="eth0", host_dev_name="hutch-mmds0")],
                            configure=configure)
@@ -39,12 +41,23 @@ def new_token(guest):
     return "X-metadata-token: " + guest.check(["nc", ADDRESS, "80"], request).split()[-1]
 
 
+def counts(monitor):
+    monitor.put("/actions", {"action_type": "FlushMetrics"})
+    total = Counter()
+    for line in (monitor.directory / "metrics").read_text().splitlines():
+        total.update(json.loads(line)["mmds"])
+    return total
+
+
 def test_wget_reads_v1(boot):
     guest = boot("V1")
     assert wget(guest, "/latest/").text == "meta-data/\nuser-data"
     assert json.loads(wget(guest, "/", "Accept: application/json").text) == DATA
     guest.monitor.patch("/mmds", {"latest": {"meta-data": {"hostname": "renamed"}}})
     assert wget(guest, "/latest/meta-data/hostname").text == "renamed"
+    total = counts(guest.monitor)
+    assert total["connections_created"] == total["rx_no_token"] == 3
+    assert total["tx_bytes"] > len(LARGE) and total["rx_accepted"] > total["rx_count"] > 0
 
 
 def test_v2_needs_a_token_from_the_same_clone(boot, spawn_monitor, snapshots):
