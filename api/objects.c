@@ -212,7 +212,7 @@ static int apply_action(struct monitor *monitor, void *value, struct error *err)
 		return -1;
 	if (action == ACTION_FLUSH_METRICS)
 		return metrics_flush(err);
-	return error_unbuilt(err, "action_type", actions[action].name);
+	return vm_press_ctrl_alt_del(monitor->vm, err);
 }
 
 const struct api_object action_object = { action_schema, sizeof(enum action), apply_action };

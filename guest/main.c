@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/options.h"
 #include "guest/agent.h"
+#include "guest/keyboard.h"
 #include "guest/protocol.h"
 #include "guest/system.h"
 #include "guest/wall_clock.h"
@@ -28,6 +29,7 @@ struct init {
 	struct timer accept_retry;
 	struct watch signals;
 	struct wall_clock wall_clock;
+	struct keyboard keyboard;
 };
 
 static const struct option_spec options[] = {
@@ -81,13 +83,22 @@ static int listen_for_host(struct init *init, uint32_t port, struct error *err)
 	return 0;
 }
 
-/* These are the signals of busybox's reboot, halt and poweroff. */
+static void restart(void)
+{
+	system_shut_down(RB_AUTOBOOT);
+}
+
+/* These are the signals of busybox's reboot, halt and poweroff, and the kernel's Ctrl-Alt-Del. */
 static void shut_down(struct watch *watch, uint32_t events)
 {
 	struct signalfd_siginfo info;
 
-	if (read(watch->fd, &info, sizeof(info)) > 0)
-		system_shut_down(info.ssi_signo == SIGTERM ? RB_AUTOBOOT : RB_POWER_OFF);
+	if (read(watch->fd, &info, sizeof(info)) <= 0)
+		return;
+	if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
+		restart();
+	else
+		system_shut_down(RB_POWER_OFF);
 }
 
 static int watch_for_shutdown(struct init *init, struct error *err)
@@ -95,6 +106,7 @@ static int watch_for_shutdown(struct init *init, struct error *err)
 	sigset_t signals;
 
 	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGUSR1);
 	sigaddset(&signals, SIGUSR2);
@@ -105,6 +117,8 @@ static int watch_for_shutdown(struct init *init, struct error *err)
 	    watch_start(&init->signals, &init->loop, fd, EPOLLIN, shut_down) < 0)
 		return error_errno(err, "cannot watch for requests to shut down");
 	take_fd(&fd);
+	reboot(RB_DISABLE_CAD);
+	keyboard_watch(&init->keyboard, &init->loop, restart);
 	return 0;
 }
 

@@ -6,6 +6,7 @@ agent_dep = declare_dependency(
 
 hutch_init = executable(
   'hutch-init',
+  'keyboard.c',
   'main.c',
   'system.c',
   'wall_clock.c',

@@ -47,6 +47,8 @@ MUST_CHECK int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, 
 void arch_vcpu_paused(const struct vcpu *vcpu);
 /* On the vCPU's thread. False unless the exit is one that only this architecture has. */
 bool arch_serve_exit(struct vcpu *vcpu);
+/* An architecture with no keyboard refuses, and says that it has none. */
+MUST_CHECK int arch_press_ctrl_alt_del(struct vm *vm, struct error *err);
 
 /* The state of the vCPUs, the interrupt controller and the clocks, while the machine is paused. */
 MUST_CHECK int arch_save(struct vm *vm, struct buf *out, struct error *err);

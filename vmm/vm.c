@@ -71,3 +71,8 @@ const struct ram *vm_ram(const struct vm *vm)
 {
 	return &vm->ram;
 }
+
+int vm_press_ctrl_alt_del(struct vm *vm, struct error *err)
+{
+	return arch_press_ctrl_alt_del(vm, err) < 0 ? error_prefix(err, "SendCtrlAltDel") : 0;
+}

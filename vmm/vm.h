@@ -37,6 +37,8 @@ void vm_set_paused(struct vm *vm, bool paused);
 bool vm_is_paused(const struct vm *vm);
 const struct ram *vm_ram(const struct vm *vm);
 
+MUST_CHECK int vm_press_ctrl_alt_del(struct vm *vm, struct error *err);
+
 /* Of all the vCPUs together. */
 extern struct vcpu_counts {
 	struct vcpu_exits {

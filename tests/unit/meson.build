@@ -29,6 +29,7 @@ unit_tests = {
   'console': sandbox_dep,
   'guest_mem': base_dep,
   'http': base_dep,
+  'i8042': devices_dep,
   'iov': base_dep,
   'jail': sandbox_dep,
   'layer_files': layer_rig_dep,

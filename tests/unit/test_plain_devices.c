@@ -1,4 +1,4 @@
-/* The devices that are a single register: the i8042, ACPI's sleep register and the boot timer. */
+/* The devices that are a single register: ACPI's sleep register and the boot timer. */
 #include <fcntl.h>
 #include <regex.h>
 #include <unistd.h>
@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "devices/acpi_sleep.h"
 #include "devices/boot_timer.h"
-#include "devices/i8042.h"
 #include "tests/unit/unit.h"
 
 static unsigned int events[2];
@@ -18,34 +17,6 @@ static void count_event(struct power_line *line, enum power_event event)
 }
 
 static struct power_line power = { count_event };
-
-TEST(test_i8042_resets_on_its_command_alone)
-{
-	struct i8042 i8042;
-
-	i8042_init(&i8042, &power);
-	for (unsigned int port = 0; port < I8042_SIZE; port++) {
-		for (unsigned int value = 0; value < 256; value++) {
-			events[POWER_RESET] = 0;
-			i8042.io.write(&i8042.io, port, 1, value);
-			ck_assert_uint_eq(events[POWER_RESET], port == 4 && value == 0xfe);
-			/* Linux waits for "input buffer full" to clear before it resets. */
-			ck_assert(!(i8042.io.read(&i8042.io, 4, 1) & 2));
-		}
-	}
-	ck_assert_uint_eq(events[POWER_OFF], 0);
-}
-
-TEST(test_i8042_fails_the_first_step_of_linuxs_probe)
-{
-	struct i8042 i8042;
-
-	i8042_init(&i8042, &power);
-	for (int i = 0; i <= 16; i++) {
-		ck_assert(i8042.io.read(&i8042.io, 4, 1) & 1);
-		i8042.io.read(&i8042.io, 0, 1);
-	}
-}
 
 TEST(test_acpi_sleep_powers_off_only_when_that_type_is_enabled)
 {

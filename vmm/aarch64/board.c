@@ -94,6 +94,11 @@ void arch_destroy(struct vm *vm)
 	free(vm->arch);
 }
 
+int arch_press_ctrl_alt_del(struct vm *vm, struct error *err)
+{
+	return error_set(err, "an aarch64 machine has no keyboard");
+}
+
 /* KVM resets a vCPU to what Linux asks for: EL1, with its interrupts masked and its MMU off. */
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
 {

@@ -1,18 +1,18 @@
 /*
- * The little of a PC that Linux needs: KVM's interrupt controllers, a serial port, and a way each
- * to reset and to power off. There is no PIT, as kvmclock and the TSC-deadline timer do its work.
+ * The little of a PC that Linux needs: KVM's interrupt controllers, a serial port, a keyboard,
+ * and a way each to reset and to power off. There is no PIT, as kvmclock and the TSC-deadline timer
+ * do its work.
  */
 #include <assert.h>
 #include <elf.h>
 
 #include "boot/x86_64/layout.h"
-#include "devices/acpi_sleep.h"
-#include "devices/i8042.h"
 #include "vmm/arch.h"
 #include "vmm/machine.h"
 #include "vmm/x86_64/cpuid.h"
 #include "vmm/x86_64/entry.h"
 #include "vmm/x86_64/modifiers.h"
+#include "vmm/x86_64/pc.h"
 
 static_assert(VM_DEVICES_MAX <= LAYOUT_VIRTIO_MAX, "each device needs an interrupt line");
 static_assert(VIRTIO_MMIO_SIZE == LAYOUT_VIRTIO_SIZE, "the guest is told where each device is");
@@ -42,12 +42,6 @@ const struct kvm_capability arch_capabilities[] = {
 	{ 0 },
 };
 
-struct arch_machine {
-	struct bus ports;
-	struct i8042 i8042;
-	struct acpi_sleep sleep;
-};
-
 int arch_check_machine(const struct machine_config *config, struct error *err)
 {
 	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
@@ -71,7 +65,7 @@ int arch_build(struct vm *vm, struct error *err)
 
 	if (!pc)
 		return error_errno(err, "cannot allocate the machine's devices");
-	i8042_init(&pc->i8042, &vm->power);
+	pc->keyboard_irq_fd = -1;
 	acpi_sleep_init(&pc->sleep, &vm->power, LAYOUT_SLEEP_TYPE_OFF);
 	bus_add(&pc->ports, LAYOUT_SERIAL_PORT, SERIAL_SIZE, &vm->serial.io);
 	bus_add(&pc->ports, LAYOUT_I8042_PORT, I8042_SIZE, &pc->i8042.io);
@@ -81,12 +75,23 @@ int arch_build(struct vm *vm, struct error *err)
 	if (kvm_call(vm->kvm.vm_fd, KVM_SET_TSS_ADDR, LAYOUT_KVM_TSS, err) < 0 ||
 	    kvm_call(vm->kvm.vm_fd, KVM_CREATE_IRQCHIP, 0, err) < 0)
 		return -1;
+	pc->keyboard_irq_fd = kvm_open_irq(&vm->kvm, LAYOUT_I8042_IRQ, err);
+	if (pc->keyboard_irq_fd < 0)
+		return -1;
+	i8042_init(&pc->i8042, &vm->power, pc->keyboard_irq_fd);
 	return vcpus_create(vm, err);
 }
 
 void arch_destroy(struct vm *vm)
 {
+	if (vm->arch)
+		close_fd(&vm->arch->keyboard_irq_fd);
 	free(vm->arch);
+}
+
+int arch_press_ctrl_alt_del(struct vm *vm, struct error *err)
+{
+	return i8042_press_ctrl_alt_del(&vm->arch->i8042, err);
 }
 
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)

@@ -8,6 +8,7 @@
 #include "vmm/x86_64/cpu_features.h"
 #include "vmm/x86_64/modifiers.h"
 #include "vmm/x86_64/msr.h"
+#include "vmm/x86_64/pc.h"
 
 /* KVM too takes frequencies this close for the same, as calibration differs by that much. */
 #define TSC_TOLERANCE_PPM 250
@@ -23,6 +24,7 @@ struct platform_state {
 	uint64_t realtime_ns; /* the host's, at the same moment */
 	uint32_t tsc_khz;
 	struct kvm_irqchip chips[KVM_NR_IRQCHIPS];
+	struct i8042_registers keyboard;
 };
 
 static const struct state_field platform_fields[] = {
@@ -32,6 +34,7 @@ static const struct state_field platform_fields[] = {
 	STATE_BLOB(4, struct platform_state, chips[KVM_IRQCHIP_PIC_MASTER].chip.pic),
 	STATE_BLOB(5, struct platform_state, chips[KVM_IRQCHIP_PIC_SLAVE].chip.pic),
 	STATE_BLOB(6, struct platform_state, chips[KVM_IRQCHIP_IOAPIC].chip.ioapic),
+	STATE_STRUCT(7, struct platform_state, keyboard, i8042_state),
 	STATE_END,
 };
 
@@ -104,6 +107,7 @@ static int save_platform(struct vm *vm, struct platform_state *state, struct err
 	state->kvmclock_ns = clock.clock;
 	state->realtime_ns = clock_ns(CLOCK_REALTIME);
 	state->tsc_khz = (uint32_t)tsc_khz;
+	state->keyboard = vm->arch->i8042.registers;
 	for (uint32_t id = 0; id < KVM_NR_IRQCHIPS; id++) {
 		state->chips[id].chip_id = id;
 		if (kvm_call(vm->kvm.vm_fd, KVM_GET_IRQCHIP, &state->chips[id], err) < 0)
@@ -213,6 +217,8 @@ static int load_platform(struct vm *vm, struct restore *restore, struct error *e
 		if (kvm_call(vm->kvm.vm_fd, KVM_SET_IRQCHIP, &state->chips[id], err) < 0)
 			return -1;
 	}
+	vm->arch->i8042.registers = state->keyboard;
+	i8042_resume(&vm->arch->i8042);
 	return 0;
 }
 
@@ -230,7 +236,7 @@ static int find_available_features(struct vm *vm, struct cpuid *cpuid, struct er
 
 int arch_load(struct vm *vm, struct state_reader in, bool advance_clock, struct error *err)
 {
-	struct restore restore = { 0 };
+	struct restore restore = { .platform.keyboard = vm->arch->i8042.registers };
 	struct vcpu_state state;
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
 
