@@ -195,3 +195,14 @@ def test_later_serial_request_replaces_an_earlier_one(bare):
     bare.put("/serial", {"serial_out_path": "out", "rate_limiter": bucket(1)})
     bare.put("/serial", {})
     assert bare.boot().run("ram")
+
+
+@pytest.mark.linux
+def test_linux_sees_a_placeholder_become_a_disk(boot_linux, tmp_path):
+    (tmp_path / "empty").touch()
+    (tmp_path / "disk").write_bytes(b"swapped".ljust(8192))
+    guest = boot_linux(drives=[dict(drive_id="d", path_on_host=tmp_path / "empty")])
+    assert guest.check("cat /sys/block/vdb/size") == "0"
+    assert patch_drive(guest.monitor, path_on_host=tmp_path / "disk").status == 204
+    guest.check("until grep -qx 16 /sys/block/vdb/size; do sleep 0.1; done")
+    assert guest.check("cat /dev/vdb") == "swapped"
