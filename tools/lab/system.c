@@ -62,11 +62,12 @@ static int make_directories(const char *path, struct error *err)
 	return 0;
 }
 
+/* An ordinary user's lab sees the host's files as nobody's, so set-user-ID would drop privilege. */
 static int mount_at(const char *source, const struct file_system *fs, struct error *err)
 {
 	if (make_directories(fs->path, err) < 0)
 		return -1;
-	if (mount(source, fs->path, fs->type, 0, fs->options) < 0)
+	if (mount(source, fs->path, fs->type, MS_NOSUID, fs->options) < 0)
 		return error_errno(err, "cannot mount %s at %s", fs->type, fs->path);
 	return 0;
 }
