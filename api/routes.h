@@ -13,11 +13,11 @@ struct route {
 	enum monitor_phase phase;
 	bool merges;	       /* the body holds only what is to change */
 	bool body_is_optional; /* none is as good as `{}` */
+	bool is_exact;	       /* surplus segments are not ignored */
 	json_t *(*report)(const struct monitor *monitor);
 	/* For JSON of any shape. The body is NULL if the method has none. */
 	int (*handle)(struct monitor *monitor, json_t *body, struct reply *reply,
 		      struct error *err);
-	bool is_exact; /* surplus segments are not ignored */
 	const char *unbuilt;
 };
 

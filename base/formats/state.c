@@ -150,6 +150,11 @@ static int load_field(const struct state_field *field, char *object, size_t inde
 	if (index >= (field->table ? field->size / field->element_size : 1))
 		return error_set(err, "too many records");
 
+	if (field->table) {
+		set_count(field, object, index + 1);
+		return state_load(body, field->table,
+				  object + field->offset + index * field->element_size, err);
+	}
 	switch (field->kind) {
 	case STATE_KIND_BYTES:
 		return load_bytes(field, object, body, err);
@@ -157,10 +162,6 @@ static int load_field(const struct state_field *field, char *object, size_t inde
 		return load_string(field, object, body, err);
 	case STATE_KIND_TEXT_LIST:
 		return load_text_list((void *)(object + field->offset), body, err);
-	case STATE_KIND_STRUCT:
-		set_count(field, object, index + 1);
-		return state_load(body, field->table,
-				  object + field->offset + index * field->element_size, err);
 	default:
 		return load_uint(field, object, body, err);
 	}
