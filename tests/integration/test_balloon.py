@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from harness.arch import offset_of
+from harness.arch import FIRST_VIRTIO, offset_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, resident_mib
 from harness.monitor import wait_until
@@ -76,7 +76,7 @@ def test_balloon_without_a_driver_or_a_feature_refuses_by_cause(spawn_bare, tmp_
 
 def test_sizes_and_statistics_reach_the_other_side_and_survive_a_snapshot(spawn_bare, snapshots):
     guest = boot(spawn_bare())
-    assert guest.run("read32", 0xc0001008) == [5], "the balloon is the first device"
+    assert guest.run("read32", FIRST_VIRTIO + 8) == [5], "the balloon is the first device"
     assert "mem_size_mib" in guest.request("PATCH", "/balloon", {"amount_mib": 23}).fault
     guest.patch("/balloon", {"amount_mib": 5})
     guest.run("balloon-inflate", SCRATCH, FREED)
