@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,13 @@ IS_CROSS_BUILD = BUILD.name != "build"
 # A file that ./dev test names. The first pytest to run lists in it the tests that need the lab.
 # After that, one in the lab runs those, and one on the host runs the others.
 LAB_LIST = os.environ.get("HUTCH_LAB_LIST")
+
+
+def pytest_configure():
+    """Under nohup or in the background, programs under test would inherit these as ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def markers_that_cannot_run_here():

@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from harness.bare import boot_source
-from harness.monitor import BUILD
+from harness.monitor import BUILD, IN_LAB
 from harness.snapshot import StateFile
 
 pytestmark = pytest.mark.kvm
@@ -110,6 +110,7 @@ def test_config_file_takes_the_baseline_by_its_path(spawn_bare, snapshots, tmp_p
 def test_linux_runs_on_the_baseline_and_sees_nothing_beyond_it(boot_linux, snapshots):
     guest = boot_linux(configure=lambda monitor: monitor.put("/cpu-config", BASELINE.read_bytes()))
     flags = set(guest.check("grep -m1 ^flags /proc/cpuinfo").split())
-    assert {"avx2", "xsave"} <= flags
+    # In the lab Linux gives up XSAVE, and AVX with it, under any CPU: see docs/lab.md.
+    assert {"aes", "bmi2"} <= flags and (IN_LAB or {"avx2", "xsave"} <= flags)
     assert not flags & {"nonstop_tsc", "pku", "la57", "xsaves", "sse4a", "erms", "avx512f", "clwb"}
     assert saved_cpuid(snapshots("a").take(guest.monitor))[0xd, 0, "eax"] == 0b111

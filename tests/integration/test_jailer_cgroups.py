@@ -97,7 +97,8 @@ def test_v2_enables_controllers_all_the_way_down_and_holds_a_daemon(jail):
     assert (result.returncode, result.stderr) == (0, "")
 
     cgroup = V2 / "nested/b/vm"
-    assert value(cgroup / "cgroup.procs") == str(jail.process().pid)
+    pid = str(jail.process().pid)
+    wait_until(lambda: value(cgroup / "cgroup.procs") == pid, "the process in between to exit")
     assert (value(cgroup / "pids.max"), value(cgroup / "memory.max")) == ("9", str(64 << 20))
 
 

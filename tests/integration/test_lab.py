@@ -185,6 +185,13 @@ class TestRunningLab:
         os.killpg(shell.lab.pid, signal.Signals["SIG" + name])
         assert shell.lab.stdout.readline().decode() == f"got {name}\n"
 
+    def test_clock_keeps_interrupting_in_case_the_timer_is_lost(self, shell):
+        def count():
+            return int(shell.run("grep rtc /proc/interrupts").split()[1])
+
+        before = count()
+        wait_until(lambda: count() >= before + 2, "two interrupts")
+
     def test_suspending_the_job_does_not_pause_the_lab(self, shell, top):
         shell.send("echo waiting; until [ -e go ]; do sleep 0.1; done; : >went")
         assert shell.lab.stdout.readline() == b"waiting\n"

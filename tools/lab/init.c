@@ -1,7 +1,9 @@
 /* The lab's first process. Should it exit, the kernel panics and QEMU ends. */
 #include <fcntl.h>
+#include <linux/rtc.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "base/cleanup.h"
 #include "guest/agent.h"
@@ -26,6 +28,16 @@ static int open_port(struct error *err)
 	return port.fd;
 }
 
+/*
+ * QEMU can drop its note that an interrupt is pending, if that comes just as a guest is entered or
+ * left. Any other interrupt restores it, but a lab that has lost its timer's would sleep for ever.
+ * So the real-time clock keeps interrupting, for as long as this descriptor stays open.
+ */
+static void start_heartbeat(void)
+{
+	ioctl(open("/dev/rtc0", O_RDONLY | O_CLOEXEC), RTC_UIE_ON, 0);
+}
+
 static int serve(struct error *err)
 {
 	static struct loop loop;
@@ -34,6 +46,8 @@ static int serve(struct error *err)
 	if (system_set_up(err) < 0 || loop_init(&loop, err) < 0 ||
 	    agent_init(&agent, &loop, err) < 0)
 		return -1;
+
+	start_heartbeat();
 
 	int port = open_port(err);
 
