@@ -64,6 +64,9 @@ def test_each_of_32_vcpus_is_a_core_that_runs(boot_linux):
     assert guest.check("taskset -c 31 cut -d ' ' -f 39 /proc/self/stat") == "31"
 
 
+ALWAYS = ["fc_api", "hutch-vmm"]
+
+
 def threads(monitor):
     """The name of each thread, and how many filters it has."""
     found = []
@@ -86,12 +89,12 @@ def add_devices(monitor):
 @pytest.mark.kvm
 def test_threads_exist_by_role_and_each_adds_a_filter_of_its_own(spawn_bare):
     guest, empty = spawn_bare(), spawn_bare()
-    [(main, before)] = threads(guest)
     guest.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 32})
     add_devices(guest)
-    names = ["fc_vcpu 0", "fc_vcpu 1", main, "hutch_disk", "hutch_disk", "hutch_io"]
+    before = dict(threads(guest))["fc_api"]
+    names = ["fc_vcpu 0", "fc_vcpu 1", "hutch_disk", "hutch_disk", "hutch_io", *ALWAYS]
     assert threads(guest.boot()) == [(name, before + 1) for name in sorted(names)]
-    assert [name for name, _ in threads(empty.boot())] == ["fc_vcpu 0", main]
+    assert [name for name, _ in threads(empty.boot())] == sorted(["fc_vcpu 0", *ALWAYS])
 
 
 @pytest.mark.kvm
@@ -111,7 +114,7 @@ def test_start_that_fails_at_any_step_leaves_nothing_behind_and_can_be_repeated(
             if reply.status == 204:
                 break
             assert "Too many open files" in reply.fault
-            assert descriptors() == held and len(threads(bare)) == 1
+            assert descriptors() == held and [name for name, _ in threads(bare)] == ALWAYS
     assert limit > max(held) + 10
     bare.wait_for_console("shell:\n")
     assert bare.run("blk-read", 1, 0, SCRATCH, 512) == [0]

@@ -12,11 +12,14 @@
 static _Noreturn void run(struct writer *writer, pid_t monitor)
 {
 	struct error err;
+	sigset_t none;
 
 	/* The monitor's handlers would give back the console, which it is still using. */
 	for (int number = 1; number < SIGRTMIN; number++)
 		if (number != SIGSYS)
 			signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != monitor)
 		_exit(EXIT_FAILURE);
 	if (writer->write(writer, &err) == 0)
