@@ -9,6 +9,7 @@ import pytest
 from harness.arch import FIRST_VIRTIO, offset_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, resident_mib
+from harness.monitor import wait_until
 from harness.snapshot import PageServer, data_size, merge, read_range, same_bytes
 
 pytestmark = pytest.mark.kvm
@@ -158,3 +159,35 @@ def test_snapshots_of_a_restored_guest_hold_what_it_sees_in_freed_pages(
         assert clone.crc(SCRATCH, FREED) == zlib.crc32(in_file)
     merged = merge(tmp_path / "merged", base.memory, middle.memory, diff.memory)
     assert same_bytes(merged, full.memory)
+
+
+@pytest.mark.linux
+def test_linux_inflates_reports_hints_and_deflates_when_out_of_memory(boot_linux):
+    # Linux reports nothing until 32 blocks are free, and by default a block is 4 MiB.
+    guest = boot_linux(configure=lambda monitor: monitor.put("/balloon", BALLOON),
+                       boot_args="page_reporting.page_reporting_order=5")
+    monitor = guest.monitor
+
+    def stats():
+        return monitor.get("/balloon/statistics")
+
+    guest.check("mkdir -p /tmp/m && mount -t tmpfs -o size=100m m /tmp/m")
+    use = "dd if=/dev/zero of=/tmp/m/used bs=1M count=48"
+    guest.check(use)
+    used = resident_mib(monitor)
+    guest.check("rm /tmp/m/used")
+    wait_until(lambda: resident_mib(monitor) < used - 16, "free pages to be reported")
+
+    monitor.patch("/balloon/hinting/start", None)
+    wait_until(lambda: monitor.get("/balloon/hinting/status") == {"host_cmd": 1, "guest_cmd": 0},
+               "the run of hinting to end")
+
+    monitor.patch("/balloon", {"amount_mib": 72})
+    wait_until(lambda: stats()["actual_mib"] == 72, "the balloon to inflate")
+    assert resident_mib(monitor) <= 128 - 72
+    wait_until(lambda: stats().get("free_memory", 1 << 40) < 48 * MIB, "new statistics")
+    guest.check(use)
+    assert stats()["actual_mib"] < 72
+
+    monitor.patch("/balloon", {"amount_mib": 0})
+    wait_until(lambda: stats()["actual_pages"] == 0, "the balloon to deflate")

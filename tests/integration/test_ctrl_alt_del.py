@@ -28,7 +28,7 @@ def test_keys_that_are_unread_survive_a_snapshot(spawn_bare, snapshots):
 @pytest.mark.x86_64
 @pytest.mark.parametrize("arguments", [
     BOOT_ARGS,
-    BOOT_ARGS.replace("acpi=off", "i8042.noaux i8042.nomux i8042.dumbkbd"),
+    f"{BOOT_ARGS} i8042.noaux i8042.nomux i8042.dumbkbd",
 ], ids=["probed", "as-by-default"])
 def test_linux_shuts_down_in_order(boot_linux, arguments):
     guest = boot_linux(boot_source={"boot_args": arguments})

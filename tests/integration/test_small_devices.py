@@ -49,8 +49,9 @@ def test_hwrng_gives_bytes_that_do_not_compress(guest):
     assert len(data) == 8192 and len(zlib.compress(data)) > len(data)
 
 
-def test_i8042_turns_a_probe_away_and_still_resets(boot_linux):
+def test_i8042_is_found_by_probing_and_resets(boot_linux):
     guest = boot_linux(boot_args="acpi=off")
-    assert "i8042: No controller found" in guest.check("dmesg")
-    with guest.spawn("reboot -f"):
+    assert "i8042 KBD port" in guest.check("dmesg")
+    with guest.spawn("read go; reboot -f") as session:
+        session.close_input()
         assert guest.monitor.wait() == 0
