@@ -125,14 +125,14 @@ class TestRunningLab:
     @pytest.fixture(scope="class")
     def top(self, tmp_path_factory):
         top = tmp_path_factory.mktemp("lab")
-        for name in "current", "shared", "private":
+        for name in "current", "lent", "private":
             (top / name).mkdir()
         return top
 
     @pytest.fixture(scope="class")
     def shell(self, top):
         # A process group whose parent is in the same session, or SIGTSTP would be ignored.
-        with start_lab("--share", "../shared", "--memory", "1024", cwd=top / "current",
+        with start_lab("--share", "../lent", "--memory", "1024", cwd=top / "current",
                        env=os.environ | {"SHELL": "/bin/sh"}, preexec_fn=os.setpgrp) as lab:
             yield Shell(lab)
 
@@ -163,8 +163,8 @@ class TestRunningLab:
 
     def test_shared_directories_work_both_ways(self, shell, top):
         (top / "current/from-host").write_text("one")
-        assert shell.run("cat from-host; printf two >../shared/from-lab") == "one"
-        assert (top / "shared/from-lab").read_text() == "two"
+        assert shell.run("cat from-host; printf two >../lent/from-lab") == "one"
+        assert (top / "lent/from-lab").read_text() == "two"
 
     def test_other_writes_stay_in_the_lab(self, shell):
         for path in f"/tmp/hutch-lab-test-{os.getpid()}", f"/usr/hutch-lab-test-{os.getpid()}":
