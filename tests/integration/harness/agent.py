@@ -166,3 +166,17 @@ class Session:
         self.write(input)
         self.close_input()
         return self.wait()
+
+
+class Client:
+    """Runs commands, for a subclass whose session() gives a new Session."""
+
+    def spawn(self, command, **options):
+        """Starts a shell command, or a list of arguments. Returns its Session, to close."""
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
+        return self.session().start(argv, **options)
+
+    def run(self, command, input=b"", **options):
+        """Returns a Result, with `status`, `stdout` and `stderr`."""
+        with self.spawn(command, **options) as session:
+            return session.communicate(input)

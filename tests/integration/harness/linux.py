@@ -21,7 +21,7 @@ BOOT_ARGS = "console=ttyS0 quiet reboot=k panic=-1 rootfstype=squashfs swiotlb=n
 GUEST_CID = 3
 
 
-class Guest:
+class Guest(agent.Client):
     """
     Boots, and waits for the agent.
 
@@ -84,16 +84,6 @@ class Guest:
     def session(self):
         """A guest that is busy may miss the 2 s that the monitor gives it to accept."""
         return agent.Session(wait_until(self._dial, "the agent to accept a connection"))
-
-    def spawn(self, command, **options):
-        """Starts a shell command, or a list of arguments. Returns its agent.Session, to close."""
-        argv = ["sh", "-c", command] if isinstance(command, str) else command
-        return self.session().start(argv, **options)
-
-    def run(self, command, input=b"", **options):
-        """Returns an agent.Result, with `status`, `stdout` and `stderr`."""
-        with self.spawn(command, **options) as session:
-            return session.communicate(input)
 
     def check(self, command, input=b"", **options):
         """Runs a command that must succeed, and returns its output as stripped text."""

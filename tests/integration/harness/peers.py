@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent import Session
+from harness.agent import Client, Session
 from harness.monitor import BUILD, DEADLINE_S
 
 RELAY = BUILD / "tests/peers/relay"
@@ -32,7 +32,7 @@ class Listener:
         self.directory.cleanup()
 
 
-class LocalAgent(Listener):
+class LocalAgent(Listener, Client):
     def __init__(self):
         super().__init__()
         # A shell that runs the tests in the background ignores some signals, which is inherited.
@@ -44,14 +44,6 @@ class LocalAgent(Listener):
         stream.connect(str(self.path))
         stream.settimeout(DEADLINE_S)
         return Session(stream)
-
-    def spawn(self, command, **options):
-        argv = ["sh", "-c", command] if isinstance(command, str) else command
-        return self.session().start(argv, **options)
-
-    def run(self, command, input=b"", **options):
-        with self.spawn(command, **options) as session:
-            return session.communicate(input)
 
 
 @pytest.fixture
