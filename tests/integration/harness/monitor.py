@@ -22,6 +22,9 @@ VMM = BUILD / "hutch-vmm"
 KERNEL = BUILD / "guest/vmlinux"
 ROOTFS = BUILD / "guest/rootfs.img"
 
+# It has the packages of tools/requirements.txt. A test that runs it is marked `host`.
+VENV_PYTHON = BUILD / "venv/bin/python"
+
 # Only hutch-lab makes this directory. A variable would be too easy to set on a real host.
 IN_LAB = Path("/.lab").is_dir()
 
