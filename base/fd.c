@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
 
 #define READ_CHUNK 4096
 
@@ -98,6 +100,36 @@ int file_read(int dir_fd, const char *path, size_t limit, struct buf *contents)
 		}
 	} while (count == READ_CHUNK);
 	return 0;
+}
+
+static int copy_data(int from_fd, int to_fd)
+{
+	off_t at = 0;
+
+	while ((at = lseek(from_fd, at, SEEK_DATA)) >= 0) {
+		off_t end = lseek(from_fd, at, SEEK_HOLE);
+
+		if (end < 0 || lseek(to_fd, at, SEEK_SET) < 0 ||
+		    sendfile(to_fd, from_fd, &at, (size_t)(end - at)) < 0)
+			return -1;
+	}
+	return errno == ENXIO ? 0 : -1;
+}
+
+int file_copy(int from_dir_fd, const char *from, int to_dir_fd, const char *to)
+{
+	AUTO_CLOSE int from_fd = openat(from_dir_fd, from, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+
+	if (from_fd < 0 || fstat(from_fd, &status) < 0)
+		return -1;
+
+	AUTO_CLOSE int to_fd = openat(to_dir_fd, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+
+	if (to_fd < 0 || fchmod(to_fd, status.st_mode & ACCESSPERMS) < 0 ||
+	    ftruncate(to_fd, status.st_size) < 0 || copy_data(from_fd, to_fd) < 0)
+		return -1;
+	return fsync(to_fd);
 }
 
 int file_write_text(int dir_fd, const char *path, const char *text)

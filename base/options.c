@@ -12,6 +12,7 @@ struct parser {
 	char *const *end;
 	void *values;
 	uint64_t seen;
+	char **gathered; /* where the next operand goes, over what has been parsed; or NULL */
 };
 
 int option_switch(void *field, const char *value, struct error *err)
@@ -113,13 +114,19 @@ static int parse_letters(struct parser *parser, const char *letters, struct erro
 
 static int parse_all(struct parser *parser, struct error *err)
 {
-	while (parser->next < parser->end && (*parser->next)[0] == '-' && (*parser->next)[1]) {
-		const char *argument = *parser->next++;
+	while (parser->next < parser->end) {
+		char *argument = *parser->next;
+		bool is_operand = argument[0] != '-' || !argument[1];
 
+		if (is_operand && !parser->gathered)
+			break;
+		parser->next++;
 		if (text_equal(argument, "--"))
 			break;
-		if ((argument[1] == '-' ? parse_name(parser, argument + 2, err) :
-					  parse_letters(parser, argument + 1, err)) < 0)
+		if (is_operand)
+			*parser->gathered++ = argument;
+		else if ((argument[1] == '-' ? parse_name(parser, argument + 2, err) :
+					       parse_letters(parser, argument + 1, err)) < 0)
 			return -1;
 	}
 	for (const struct option_spec *option = parser->table; option->name; option++)
@@ -152,15 +159,37 @@ static const struct option_spec *find_override(const struct parser *parser)
 	return NULL;
 }
 
+static int parse(struct parser *parser, struct error *err)
+{
+	const struct option_spec *override = find_override(parser);
+
+	if (!override)
+		return parse_all(parser, err);
+	parser->next = parser->end;
+	return apply(parser, override, NULL, err);
+}
+
 int options_parse(const struct option_spec *table, int argc, char *const argv[], void *values,
 		  struct error *err)
 {
 	struct parser parser = { table, argv + MIN(argc, 1), argv + argc, values };
-	const struct option_spec *override = find_override(&parser);
 
-	if (override)
-		return apply(&parser, override, NULL, err) < 0 ? -1 : argc;
-	return parse_all(&parser, err) < 0 ? -1 : (int)(parser.next - argv);
+	return parse(&parser, err) < 0 ? -1 : (int)(parser.next - argv);
+}
+
+int options_parse_mixed(const struct option_spec *table, int argc, char *argv[], void *values,
+			struct error *err)
+{
+	char **start = argv + MIN(argc, 1);
+	struct parser parser = { table, start, argv + argc, values, .gathered = start };
+
+	if (parse(&parser, err) < 0)
+		return -1;
+
+	ptrdiff_t count = parser.gathered - start, first = parser.next - argv - count;
+
+	memmove(argv + first, start, (size_t)count * sizeof(*argv));
+	return (int)first;
 }
 
 void options_print_help(const struct option_spec *table, FILE *out)

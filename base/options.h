@@ -28,7 +28,9 @@ enum {
 	OPTION_OVERRIDES = 1 << 2, /* as --help does: when it is given, no other is looked at */
 };
 
-/* A table has at most 64 of these, and ends with one that has no name. */
+#define OPTIONS_MAX 64
+
+/* A table has at most OPTIONS_MAX of these, and ends with one that has no name. */
 struct option_spec {
 	const char *name;
 	const char *value_name; /* NULL for a switch */
@@ -45,4 +47,8 @@ struct option_spec {
  */
 MUST_CHECK int options_parse(const struct option_spec *table, int argc, char *const argv[],
 			     void *values, struct error *err);
+/* The same, but options may follow operands, which it gathers at the end of argv. */
+MUST_CHECK int options_parse_mixed(const struct option_spec *table, int argc, char *argv[],
+				   void *values, struct error *err);
+
 void options_print_help(const struct option_spec *table, FILE *out);

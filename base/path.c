@@ -1,11 +1,15 @@
 #include "base/path.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+
+#define WALK_DESCRIPTORS 16
 
 static int too_long(void)
 {
@@ -34,6 +38,17 @@ int path_make_directories(const char *path, mode_t mode)
 			return -1;
 	}
 	return 0;
+}
+
+static int remove_file(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	remove(path);
+	return 0;
+}
+
+void path_remove_tree(const char *path)
+{
+	nftw(path, remove_file, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
 }
 
 int path_find_installation(char programs[PATH_MAX], char guest[PATH_MAX])

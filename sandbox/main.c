@@ -4,50 +4,80 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "sandbox/commands.h"
+#include "sandbox/commands/commands.h"
 
-static const struct command {
-	const char *name;
-	command_main *main;
-	const char *summary;
-} commands[] = {
-	{ "run", command_run, "Run a command in a new sandbox, then destroy the sandbox" },
-	{ "disk", command_disk, "Merge, flatten or describe the layers of a drive" },
-	{ "doctor", command_doctor, "Say what this host lacks, and how to get it" },
+#define NAME_COLUMN 20
+
+/* In the order of the help. */
+/* clang-format off */
+static const struct command *const commands[] = {
+	&command_run,
+	&command_disk_merge,
+	&command_disk_flatten,
+	&command_disk_describe,
+	&command_doctor,
 };
+/* clang-format on */
 
-static void print_help(FILE *out)
+/* What follows the word in a command's name: nothing, or a second word. NULL if it is not there. */
+static const char *after_word(const struct command *command, const char *word)
 {
-	fputs("Usage: hutch COMMAND [ARGUMENT...]\n"
-	      "Gives untrusted code a Linux machine of its own.\n\n",
-	      out);
+	const char *rest = text_after(command->name, word);
+
+	return !rest || !*rest ? rest : text_after(rest, " ");
+}
+
+/* Of one family of commands, or with NULL of all. */
+static void print_help(const char *family, FILE *out)
+{
+	fprintf(out, "Usage: hutch COMMAND [ARGUMENT...]\n"
+		     "Gives untrusted code a Linux machine of its own.\n\n");
 	ARRAY_FOR_EACH(command, commands)
-		fprintf(out, "  %-10s%s\n", command->name, command->summary);
+		if (!family || after_word(*command, family))
+			fprintf(out, "  %-*s%s\n", NAME_COLUMN, (*command)->name,
+				(*command)->summary);
 	fputs("\n'hutch COMMAND --help' says more, and 'hutch --version' prints the version.\n",
 	      out);
 }
 
+static bool asks_for_help(const char *word)
+{
+	return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
+}
+
 static int dispatch(int argc, char **argv, struct error *err)
 {
+	char members[256] = "";
+
 	if (argc < 2) {
-		print_help(stderr);
+		print_help(NULL, stderr);
 		return EXIT_HUTCH_FAILED;
 	}
 
-	const char *name = argv[1];
+	const char *first = argv[1], *second = argv[2] ?: "";
 
-	if (text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help")) {
-		print_help(stdout);
-		return EXIT_SUCCESS;
-	}
-	if (text_equal(name, "--version")) {
+	if (text_equal(first, "--version")) {
 		puts("hutch " HUTCH_VERSION);
 		return EXIT_SUCCESS;
 	}
-	ARRAY_FOR_EACH(command, commands)
-		if (text_equal(name, command->name))
-			return command->main(argc - 1, argv + 1, err);
-	return error_set(err, "there is no command '%s': see 'hutch --help'", name);
+	ARRAY_FOR_EACH(command, commands) {
+		const char *rest = after_word(*command, first);
+
+		if (rest && !*rest)
+			return command_execute(*command, argc - 1, argv + 1, err);
+		if (rest && text_equal(rest, second))
+			return command_execute(*command, argc - 2, argv + 2, err);
+		if (rest)
+			text_append(members, sizeof(members), "%s%s", *members ? ", " : "", rest);
+	}
+	if (asks_for_help(*members ? second : first)) {
+		print_help(*members ? first : NULL, stdout);
+		return EXIT_SUCCESS;
+	}
+	if (*members)
+		return error_set(err, "%s takes one of %s: see 'hutch %s --help'", first, members,
+				 first);
+	return error_set(err, "there is no command '%s': see 'hutch --help'", first);
 }
 
 int main(int argc, char **argv)
@@ -63,6 +93,6 @@ int main(int argc, char **argv)
 	if (fflush(stdout) && code == EXIT_SUCCESS)
 		code = error_errno(&err, "cannot write to standard output");
 	if (err.message[0])
-		fprintf(stderr, "hutch: %s\n", err.message);
+		command_report(&err);
 	return code < 0 ? EXIT_HUTCH_FAILED : code;
 }

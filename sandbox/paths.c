@@ -90,3 +90,37 @@ int paths_make_jails_directory(char path[PATH_MAX], struct error *err)
 		return error_errno(err, "cannot create %s", path);
 	return access(path, R_OK | W_OK | X_OK) < 0 ? error_errno(err, "cannot use %s", path) : 0;
 }
+
+static int choose_home(char path[PATH_MAX], struct error *err)
+{
+	const struct {
+		const char *base;
+		const char *below;
+	} choices[] = {
+		{ variable("HUTCH_HOME"), "" },
+		{ variable("XDG_STATE_HOME"), "/hutch" },
+		{ home_directory(), "/.local/state/hutch" },
+	};
+
+	ARRAY_FOR_EACH(choice, choices) {
+		if (!choice->base)
+			continue;
+		if (!text_format(path, PATH_MAX, "%s%s", choice->base, choice->below))
+			return error_set(err, "the path of hutch's directory is too long");
+		return 0;
+	}
+	return error_set(err, "this user has no home directory");
+}
+
+int paths_make_home(char path[PATH_MAX], struct error *err)
+{
+	char chosen[PATH_MAX];
+
+	if (choose_home(chosen, err) < 0)
+		return -1;
+	if (path_make_directories(chosen, S_IRWXU) < 0)
+		return error_errno(err, "cannot create %s", chosen);
+	if (!realpath(chosen, path) || access(path, R_OK | W_OK | X_OK) < 0)
+		return error_errno(err, "cannot use %s", chosen);
+	return 0;
+}

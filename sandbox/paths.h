@@ -16,5 +16,7 @@ struct installation {
 /* Looks beside this program, as in a build folder, and then as `meson install` lays them out. */
 MUST_CHECK int paths_find_installation(struct installation *installation, struct error *err);
 
+/* The user's private directory, absolute and free of symbolic links. Makes it if need be. */
+MUST_CHECK int paths_make_home(char path[PATH_MAX], struct error *err);
 /* The user's private directory for jails, which need not outlast a reboot. Makes it if need be. */
 MUST_CHECK int paths_make_jails_directory(char path[PATH_MAX], struct error *err);

@@ -98,6 +98,17 @@ int units_size_mib(void *field, const char *value, struct error *err)
 	return 0;
 }
 
+const char *units_format_size(char *buffer, size_t size, uint64_t bytes)
+{
+	const char *unit = "BKMGTPE";
+	double amount = (double)bytes;
+
+	for (; amount >= KIB; unit++)
+		amount /= KIB;
+	text_format(buffer, size, "%g%c", (double)(uint64_t)(amount * 10 + 0.5) / 10, *unit);
+	return buffer;
+}
+
 int units_time_ms(void *field, const char *value, struct error *err)
 {
 	static const struct unit bare_seconds[] = { { "", 1000 }, { 0 } };

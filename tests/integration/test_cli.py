@@ -12,11 +12,12 @@ from harness.monitor import BUILD
 
 def test_help_and_manual_name_every_command_and_option(hutch):
     manual = (BUILD.parent / "docs/cli.md").read_text()
-    commands = re.findall(r"^  (\w+)  ", hutch("--help").stdout.decode(), re.MULTILINE)
+    commands = re.findall(r"^  (\w+(?: \w+)?)  ", hutch("--help").stdout.decode(), re.MULTILINE)
     assert {"run", "doctor"} <= set(commands)
-    for command in commands:
-        done = hutch(command, "--help")
-        assert done.returncode == 0 and f"## `hutch {command}`" in manual
+    for command in map(str.split, commands):
+        done = hutch(*command, "--help")
+        assert done.returncode == 0 and f"`hutch {command[0]}" in manual
+        assert f"Examples:\n  hutch {command[0]}" in done.stdout.decode()
         for option in re.findall(r"--[a-z]+", done.stdout.decode()):
             assert option in manual
 

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "guest/protocol.h"
-#include "sandbox/commands.h"
+#include "sandbox/commands/commands.h"
 #include "sandbox/host.h"
 #include "sandbox/relay.h"
 #include "sandbox/sandbox.h"
@@ -13,16 +13,6 @@
 #define DEFAULT_MEMORY_MIB 512
 /* A command that ignores Ctrl-C must not keep its sandbox alive. */
 #define GRACE_MS 5000
-
-struct settings {
-	struct sandbox_spec spec;
-	uint64_t timeout_ms;
-	struct option_list variables;
-	const char *directory;
-	bool interactive;
-	bool terminal;
-	bool help;
-};
 
 struct run {
 	struct loop loop;
@@ -64,52 +54,18 @@ static int add_variable(void *field, const char *value, struct error *err)
 	return 0;
 }
 
-#define FIELD(member) offsetof(struct settings, member)
-
 static const struct option_spec options[] = {
-	{ "cpus", "N", set_cpus, FIELD(spec.cpus), "Processors, up to 32 (default: 1)" },
-	{ "memory", "SIZE", set_memory, FIELD(spec.memory_mib), "Memory (default: 512M)" },
-	{ "timeout", "TIME", units_time_ms, FIELD(timeout_ms),
+	{ "cpus", "N", set_cpus, SETTING(cpus), "Processors, up to 32 (default: 1)" },
+	{ "memory", "SIZE", set_memory, SETTING(memory_mib), "Memory (default: 512M)" },
+	{ "timeout", "TIME", units_time_ms, SETTING(timeout_ms),
 	  "Destroy the sandbox after this long, and exit 124" },
-	{ "interactive", NULL, option_switch, FIELD(interactive), "Pass standard input", 0, 'i' },
-	{ "tty", NULL, option_switch, FIELD(terminal), "Run the command on a terminal", 0, 't' },
-	{ "env", "NAME[=VALUE]", add_variable, FIELD(variables), "Set a variable, or pass one on",
+	{ "interactive", NULL, option_switch, SETTING(interactive), "Pass standard input", 0, 'i' },
+	{ "tty", NULL, option_switch, SETTING(terminal), "Run the command on a terminal", 0, 't' },
+	{ "env", "NAME[=VALUE]", add_variable, SETTING(variables), "Set a variable, or pass one on",
 	  OPTION_REPEATABLE, 'e' },
-	{ "workdir", "DIR", option_string, FIELD(directory), "Start there (default: /)", 0, 'w' },
-	/* It does not override, as a later --help is the command's own. */
-	{ "help", NULL, option_switch, FIELD(help), "Print this help", 0, 'h' },
+	{ "workdir", "DIR", option_string, SETTING(directory), "Start there (default: /)", 0, 'w' },
 	{ 0 },
 };
-
-static int print_help(void)
-{
-	puts("Usage: hutch run [OPTION...] -- COMMAND [ARGUMENT...]\n"
-	     "Runs a command in a new sandbox, then destroys the sandbox.\n");
-	options_print_help(options, stdout);
-	puts("\nExamples:\n"
-	     "  hutch run -- uname -a\n"
-	     "  hutch run -i --memory 1.5G --timeout 1m30s -- sort <words\n"
-	     "  hutch run -it -- sh\n\n"
-	     "The exit code is the command's, or 128+N if signal N ended it; 124 for the time limit;\n"
-	     "125 if hutch failed; 126 if the command cannot be run; 127 if it is not found.");
-	return EXIT_SUCCESS;
-}
-
-static bool has_variable(const struct option_list *variables, const char *prefix)
-{
-	for (size_t i = 0; i < variables->count; i++)
-		if (text_after(variables->items[i], prefix))
-			return true;
-	return false;
-}
-
-/* Not the host's own TERM: every image that describes any terminal describes this one. */
-static int name_terminal(struct settings *settings, struct error *err)
-{
-	if (!settings->terminal || has_variable(&settings->variables, "TERM="))
-		return 0;
-	return option_list(&settings->variables, "TERM=xterm", err);
-}
 
 static void end_lifetime(struct timer *timer)
 {
@@ -129,7 +85,7 @@ static int conclude(struct run *run, const struct settings *settings, struct rel
 		error_format(err, ERROR_PLAIN,
 			     "the guest ran out of memory and killed the command: raise --memory "
 			     "from %" PRIu64 "M",
-			     settings->spec.memory_mib);
+			     run->sandbox.spec.memory_mib);
 		break;
 	case RELAY_LOST:
 		sandbox_explain_loss(&run->sandbox, err);
@@ -171,6 +127,8 @@ static int conclude_failed_boot(const sigset_t *interrupts, struct error *err)
 
 static int run_in_sandbox(const struct settings *settings, char **argv, struct error *err)
 {
+	const struct sandbox_spec spec = { settings->cpus ?: 1,
+					   settings->memory_mib ?: DEFAULT_MEMORY_MIB };
 	struct run run = { 0 };
 	sigset_t interrupts;
 
@@ -179,8 +137,7 @@ static int run_in_sandbox(const struct settings *settings, char **argv, struct e
 	relay_signals(&interrupts);
 	sigprocmask(SIG_BLOCK, &interrupts, NULL);
 
-	AUTO_CLOSE int fd =
-		sandbox_boot(&run.sandbox, &settings->spec, &run.loop, &interrupts, err);
+	AUTO_CLOSE int fd = sandbox_boot(&run.sandbox, &spec, &run.loop, &interrupts, err);
 	int code = fd < 0 ? conclude_failed_boot(&interrupts, err) :
 			    run_command(&run, settings, argv, fd, err);
 
@@ -189,21 +146,25 @@ static int run_in_sandbox(const struct settings *settings, char **argv, struct e
 	return code;
 }
 
-static void free_settings(struct settings *settings)
+static int run(const struct settings *settings, struct error *err)
 {
-	free(settings->variables.items);
-}
+	const char *terminal[] = { "TERM=xterm", NULL };
+	struct settings own = *settings;
 
-int command_run(int argc, char **argv, struct error *err)
-{
-	CLEANUP(free_settings) struct settings settings = { .spec = { 1, DEFAULT_MEMORY_MIB } };
-	int first_operand = options_parse(options, argc, argv, &settings, err);
-
-	if (first_operand < 0 || name_terminal(&settings, err) < 0)
-		return -1;
-	if (settings.help)
-		return print_help();
-	if (first_operand == argc)
+	if (!settings->operand_count)
 		return error_set(err, "run needs a command, as in: hutch run -- uname -a");
-	return run_in_sandbox(&settings, argv + first_operand, err);
+	if (own.terminal && !own.variables.count)
+		own.variables.items = terminal;
+	return run_in_sandbox(&own, own.operands, err);
 }
+
+const struct command command_run = {
+	.name = "run",
+	.operands = "-- COMMAND [ARGUMENT...]",
+	.summary = "Run a command in a new sandbox, then destroy the sandbox",
+	.examples = "hutch run -- uname -a\n",
+	.operands_max = ANY_NUMBER,
+	.takes_guest_command = true,
+	.options = { options },
+	.run = run,
+};

@@ -1,0 +1,39 @@
+/* What a command line asks for. An option that was not given leaves its field zero. */
+#pragma once
+
+#include "base/options.h"
+
+#define SETTING(member) offsetof(struct settings, member)
+
+/* The field of a repeatable option is a `struct option_list`. */
+struct settings {
+	char **operands; /* with a NULL after them */
+	int operand_count;
+
+	bool help;
+	bool json;
+	bool quiet;
+	bool force;
+	const char *output;
+	uint64_t count;
+	uint64_t timeout_ms;
+
+	/* A new sandbox. */
+	const char *name;
+	struct option_list labels;
+	const char *image;
+	const char *snapshot;
+	uint64_t cpus;
+	uint64_t memory_mib;
+	uint64_t disk_mib;
+	bool cold;
+	bool keep;
+
+	/* A command in one. */
+	struct option_list variables;
+	const char *directory;
+	const char *user;
+	const char *entrypoint;
+	bool interactive;
+	bool terminal;
+};

@@ -1,0 +1,382 @@
+#include "sandbox/store.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "sandbox/paths.h"
+#include "sandbox/record.h"
+
+/* Drafts and removed entries. Whoever has one open holds a shared lock on it. */
+#define LIMBO "tmp"
+#define LIMBO_NAME_LENGTH 16
+/* What stands for a slash of a name in the name of its directory. */
+#define SLASH '+'
+
+static const struct shelf {
+	const char *directory;
+	const char *noun;
+	const char *lister;
+	const char *punctuation;
+	size_t name_max;
+} shelves[] = {
+	/* A sandbox's name is also its host name. */
+	[ENTRY_SANDBOX] = { "sandboxes", "sandbox", "hutch ls", "-_.", 63 },
+	[ENTRY_SNAPSHOT] = { "snapshots", "snapshot", "hutch snapshots ls", "-_.", 128 },
+	[ENTRY_IMAGE] = { "images", "image", "hutch image ls", "-_.:/@", NAME_MAX },
+	[ENTRY_CACHED] = { "cache", "cache entry", "ls", "-", NAME_MAX },
+};
+
+int store_path(char path[PATH_MAX], struct error *err)
+{
+	static char known[PATH_MAX];
+
+	if (!known[0] && paths_make_home(path, err) < 0)
+		return -1;
+	if (!known[0])
+		text_copy(known, sizeof(known), path);
+	text_copy(path, PATH_MAX, known);
+	return 0;
+}
+
+int store_check_name(enum entry_kind kind, const char *name, struct error *err)
+{
+	const struct shelf *shelf = &shelves[kind];
+	bool valid = isalnum((unsigned char)*name) && strlen(name) <= shelf->name_max;
+
+	for (const char *at = name; valid && *at; at++)
+		valid = isalnum((unsigned char)*at) || strchr(shelf->punctuation, *at);
+	if (!valid)
+		return error_set(
+			err,
+			"'%s' cannot be a %s's name: start with a letter or digit, and use "
+			"up to %zu letters, digits and '%s'",
+			name, shelf->noun, shelf->name_max, shelf->punctuation);
+	return 0;
+}
+
+static void swap_characters(char *text, char from, char to)
+{
+	while ((text = strchr(text, from)))
+		*text = to;
+}
+
+static int make_directory(const char *directory, char path[PATH_MAX], struct error *err)
+{
+	if (store_path(path, err) < 0)
+		return -1;
+	if (!text_append(path, PATH_MAX, "/%s", directory))
+		return error_set(err, "the path of hutch's directory is too long");
+	if (mkdir(path, S_IRWXU) < 0 && errno != EEXIST)
+		return error_errno(err, "cannot create %s", path);
+	return 0;
+}
+
+static int locate(const char *directory, const char *name, char path[PATH_MAX], struct error *err)
+{
+	if (make_directory(directory, path, err) < 0)
+		return -1;
+
+	size_t length = strlen(path);
+
+	if (!text_append(path, PATH_MAX, "/%s", name))
+		return error_set(err, "the path of hutch's directory is too long");
+	swap_characters(path + length + 1, '/', SLASH);
+	return 0;
+}
+
+static int locate_in_limbo(char path[PATH_MAX], struct error *err)
+{
+	char name[LIMBO_NAME_LENGTH + 1];
+	uint64_t number;
+
+	random_fill(&number, sizeof(number));
+	text_format(name, sizeof(name), "%016" PRIx64, number);
+	return locate(LIMBO, name, path, err);
+}
+
+static int open_locked(const char *path, int lock)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	return fd < 0 || flock(fd, lock) < 0 ? -1 : take_fd(&fd);
+}
+
+static bool is_at_its_path(const struct entry *entry)
+{
+	struct stat opened, named;
+
+	return fstat(entry->fd, &opened) == 0 && lstat(entry->path, &named) == 0 &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+static int is_in_limbo(const struct dirent *file)
+{
+	return strlen(file->d_name) == LIMBO_NAME_LENGTH &&
+	       !file->d_name[strspn(file->d_name, "0123456789abcdef")];
+}
+
+static int is_named(const struct dirent *file)
+{
+	return isalnum((unsigned char)file->d_name[0]);
+}
+
+static int list(const char *directory, int (*filter)(const struct dirent *),
+		struct store_names *names, struct error *err)
+{
+	char path[PATH_MAX];
+
+	if (make_directory(directory, path, err) < 0)
+		return -1;
+
+	int count = scandir(path, &names->items, filter, versionsort);
+
+	if (count < 0)
+		return error_errno(err, "cannot read %s", path);
+	names->count = (size_t)count;
+	return 0;
+}
+
+int store_list(enum entry_kind kind, struct store_names *names, struct error *err)
+{
+	if (list(shelves[kind].directory, is_named, names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names->count; i++)
+		swap_characters(names->items[i]->d_name, SLASH, '/');
+	return 0;
+}
+
+const char *store_name(const struct store_names *names, size_t index)
+{
+	return names->items[index]->d_name;
+}
+
+void store_names_free(struct store_names *names)
+{
+	while (names->count)
+		free(names->items[--names->count]);
+	free(take_pointer(&names->items));
+}
+
+/* What cannot be deleted now is left for the next sweep. */
+void store_sweep(void)
+{
+	AUTO_NAMES struct store_names names = { 0 };
+	char path[PATH_MAX];
+	struct error ignored;
+
+	if (list(LIMBO, is_in_limbo, &names, &ignored) < 0)
+		return;
+	for (size_t i = 0; i < names.count; i++) {
+		if (locate(LIMBO, store_name(&names, i), path, &ignored) < 0)
+			return;
+
+		AUTO_CLOSE int fd = open_locked(path, LOCK_EX | LOCK_NB);
+		struct entry litter = { .fd = fd };
+
+		/* A draft may have been published and closed since it was opened here. */
+		text_copy(litter.path, sizeof(litter.path), path);
+		if (fd >= 0 && is_at_its_path(&litter))
+			path_remove_tree(path);
+	}
+}
+
+/* Returns 0 if the directory was swept or renamed before it could be locked. */
+static int hold(struct entry *entry)
+{
+	entry->fd = open_locked(entry->path, LOCK_SH);
+	if (entry->fd < 0)
+		return -1;
+	if (is_at_its_path(entry))
+		return 1;
+	close_fd(&entry->fd);
+	return 0;
+}
+
+int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err)
+{
+	int held = 0;
+
+	*entry = (struct entry){ .kind = kind };
+	store_sweep();
+	while (held <= 0) {
+		if (locate_in_limbo(entry->path, err) < 0)
+			return -1;
+		if (mkdir(entry->path, S_IRWXU) < 0)
+			return error_errno(err, "cannot create %s", entry->path);
+		held = hold(entry);
+		if (held < 0 && errno != ENOENT)
+			return error_errno(err, "cannot lock %s", entry->path);
+	}
+	entry->record = record_new();
+	return entry->record ? 0 : error_set(err, "there is no memory for a record");
+}
+
+int entry_find(struct entry *entry, enum entry_kind kind, const char *name, struct error *err)
+{
+	const struct shelf *shelf = &shelves[kind];
+	int held = 0;
+
+	*entry = (struct entry){ .kind = kind };
+	if (store_check_name(kind, name, err) < 0 ||
+	    locate(shelf->directory, name, entry->path, err) < 0)
+		return -1;
+	text_copy(entry->name, sizeof(entry->name), name);
+	while (!held)
+		held = hold(entry);
+	if (held > 0)
+		return 0;
+	if (errno != ENOENT)
+		return error_errno(err, "cannot open %s", entry->path);
+	error_format(err, ERROR_PLAIN, "there is no %s '%s': '%s' lists them", shelf->noun, name,
+		     shelf->lister);
+	err->code = ENOENT;
+	return -1;
+}
+
+int entry_open(struct entry *entry, enum entry_kind kind, const char *name, struct error *err)
+{
+	return entry_find(entry, kind, name, err) < 0 ? -1 : entry_read(entry, err);
+}
+
+bool entry_is_published(const struct entry *entry)
+{
+	return entry->name[0] && is_at_its_path(entry);
+}
+
+int entry_read(struct entry *entry, struct error *err)
+{
+	json_t *record = record_read(entry->fd, err);
+
+	if (!record) {
+		error_format(err, ERROR_AS_PREFIX, "cannot use %s '%s'", shelves[entry->kind].noun,
+			     entry->name);
+		err->code = EBADMSG;
+		return -1;
+	}
+	json_decref(entry->record);
+	entry->record = record;
+	return 0;
+}
+
+int entry_write(struct entry *entry, struct error *err)
+{
+	if (record_write(entry->fd, entry->record, !entry->is_transient) < 0)
+		return error_errno(err, "cannot write the record in %s", entry->path);
+	return 0;
+}
+
+/* Held from seeing what a name leads to until taking that name away, and to sync a rename. */
+static int lock_shelf(enum entry_kind kind, struct error *err)
+{
+	char path[PATH_MAX];
+
+	if (make_directory(shelves[kind].directory, path, err) < 0)
+		return -1;
+
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || flock(fd, LOCK_EX) < 0)
+		return error_errno(err, "cannot lock %s", path);
+	return take_fd(&fd);
+}
+
+/* An entry is never empty, so a plain rename replaces none. */
+static int rename_draft(const char *draft, const char *path, bool replace)
+{
+	if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+		return 0;
+	return rename(draft, path);
+}
+
+static int publish(struct entry *entry, const char *name, bool replace, struct error *err)
+{
+	const struct shelf *shelf = &shelves[entry->kind];
+	char path[PATH_MAX];
+
+	if (store_check_name(entry->kind, name, err) < 0 ||
+	    locate(shelf->directory, name, path, err) < 0 || entry_write(entry, err) < 0)
+		return -1;
+
+	AUTO_CLOSE int shelf_fd = lock_shelf(entry->kind, err);
+
+	if (shelf_fd < 0)
+		return -1;
+	if (rename_draft(entry->path, path, replace) < 0) {
+		if (errno != ENOTEMPTY && errno != EEXIST)
+			return error_errno(err, "cannot create %s", path);
+		error_format(err, ERROR_PLAIN,
+			     "there is a %s named '%s' already: remove it, or choose another name",
+			     shelf->noun, name);
+		err->code = EEXIST;
+		return -1;
+	}
+	text_copy(entry->name, sizeof(entry->name), name);
+	text_copy(entry->path, sizeof(entry->path), path);
+	flock(shelf_fd, LOCK_UN);
+	if (!entry->is_transient && fsync(shelf_fd) < 0)
+		return error_errno(err, "cannot sync the directory of %s", path);
+	return 0;
+}
+
+int entry_publish(struct entry *entry, const char *name, struct error *err)
+{
+	return publish(entry, name, false, err);
+}
+
+int entry_replace(struct entry *entry, const char *name, struct error *err)
+{
+	int result = publish(entry, name, true, err);
+
+	store_sweep();
+	return result;
+}
+
+int entry_remove(struct entry *entry, struct error *err)
+{
+	AUTO_CLOSE int shelf_fd = lock_shelf(entry->kind, err);
+	char path[PATH_MAX];
+
+	if (shelf_fd < 0 || locate_in_limbo(path, err) < 0)
+		return -1;
+	if (entry_is_published(entry) && rename(entry->path, path) < 0)
+		return error_errno(err, "cannot remove %s", entry->path);
+	return 0;
+}
+
+void entry_close(struct entry *entry)
+{
+	json_decref(take_pointer(&entry->record));
+	if (entry->fd <= 0)
+		return;
+
+	bool is_litter = !entry_is_published(entry);
+
+	close_fd(&entry->fd);
+	if (is_litter)
+		store_sweep();
+}
+
+int entry_file_path(const struct entry *entry, const char *file, char path[PATH_MAX],
+		    struct error *err)
+{
+	if (!text_format(path, PATH_MAX, "%s/%s", entry->path, file))
+		return error_set(err, "the path of hutch's directory is too long");
+	return 0;
+}
+
+int entry_share(const struct entry *from, const char *file, struct entry *to, struct error *err)
+{
+	if (linkat(from->fd, file, to->fd, file, 0) == 0)
+		return 0;
+	if (errno == ENOENT || errno == EEXIST || file_copy(from->fd, file, to->fd, file) < 0)
+		return error_errno(err, "cannot use %s/%s", from->path, file);
+	return 0;
+}

@@ -1,0 +1,85 @@
+/*
+ * What hutch keeps for a user, which docs/storage.md describes. Each thing is an entry: a directory
+ * with a versioned record in it. An entry is drafted out of sight, and appears and goes by one
+ * rename, so any number of processes may work at once, and any may be killed.
+ *
+ * Entries share a file by a hard link, which leaves it to the file system to count references.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+enum entry_kind {
+	ENTRY_SANDBOX,
+	ENTRY_SNAPSHOT,
+	ENTRY_IMAGE,
+	ENTRY_CACHED,
+};
+
+/* All zeroes is a closed one. The files of an open entry stay, even if another process removes it.
+ */
+struct entry {
+	enum entry_kind kind;
+	char name[NAME_MAX + 1]; /* empty while it is a draft */
+	char path[PATH_MAX];	 /* absolute, and free of symbolic links */
+	int fd;			 /* of the directory */
+	json_t *record;
+	bool is_transient; /* it need not outlast a power cut, so nothing is synced */
+};
+
+#define AUTO_ENTRY CLEANUP(entry_close)
+
+/* The store's private directory, which is made if need be. */
+MUST_CHECK int store_path(char path[PATH_MAX], struct error *err);
+MUST_CHECK int store_check_name(enum entry_kind kind, const char *name, struct error *err);
+/* Deletes the drafts and removed entries that no process has open. */
+void store_sweep(void);
+
+/* The names of a kind's entries, in order. */
+struct store_names {
+	struct dirent **items;
+	size_t count;
+};
+
+#define AUTO_NAMES CLEANUP(store_names_free)
+
+MUST_CHECK int store_list(enum entry_kind kind, struct store_names *names, struct error *err);
+const char *store_name(const struct store_names *names, size_t index);
+void store_names_free(struct store_names *names);
+
+/* Its record starts with "version" and "created". Closing a draft deletes it. */
+MUST_CHECK int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err);
+/*
+ * Writes a draft's record and names it. Its other files must have been synced. A name that is taken
+ * gives EEXIST, and leaves the draft as it is; entry_replace() removes the entry that has it.
+ */
+MUST_CHECK int entry_publish(struct entry *entry, const char *name, struct error *err);
+MUST_CHECK int entry_replace(struct entry *entry, const char *name, struct error *err);
+
+/* No such entry gives ENOENT. entry_find() leaves the record unread, so it finds damaged ones too.
+ */
+MUST_CHECK int entry_open(struct entry *entry, enum entry_kind kind, const char *name,
+			  struct error *err);
+MUST_CHECK int entry_find(struct entry *entry, enum entry_kind kind, const char *name,
+			  struct error *err);
+/* Whether its name still leads to it. */
+bool entry_is_published(const struct entry *entry);
+/* Takes its name away. The last process to close it deletes its files. */
+MUST_CHECK int entry_remove(struct entry *entry, struct error *err);
+void entry_close(struct entry *entry);
+
+/* The record is replaced whole or not at all. Only one process at a time may write it. */
+MUST_CHECK int entry_read(struct entry *entry, struct error *err);
+MUST_CHECK int entry_write(struct entry *entry, struct error *err);
+
+/* Fails if the result does not fit. */
+MUST_CHECK int entry_file_path(const struct entry *entry, const char *file, char path[PATH_MAX],
+			       struct error *err);
+/* Gives `to` a file that never changes again: as a hard link where it can, else as a sparse copy.
+ */
+MUST_CHECK int entry_share(const struct entry *from, const char *file, struct entry *to,
+			   struct error *err);
