@@ -11,6 +11,8 @@ info:
     is always refused. A field that it marks is refused unless it is null, 0, false or `None`.
 
     The lengths of strings are in bytes of UTF-8. Duplicate fields are refused.
+
+    A connection beyond the limit gets a 503 with an `Error`, whatever it asks.
 servers:
   - url: http://localhost
 
@@ -30,7 +32,7 @@ paths:
         "200":
           description: The microVM.
           content: {application/json: {schema: {$ref: "#/components/schemas/InstanceInfo"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /version:
     get:
@@ -40,7 +42,7 @@ paths:
         "200":
           description: The versions.
           content: {application/json: {schema: {$ref: "#/components/schemas/Version"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /vm/config:
     get:
@@ -50,7 +52,7 @@ paths:
         "200":
           description: The configuration.
           content: {application/json: {schema: {$ref: "#/components/schemas/FullVmConfiguration"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /machine-config:
     get:
@@ -60,7 +62,7 @@ paths:
         "200":
           description: The machine.
           content: {application/json: {schema: {$ref: "#/components/schemas/MachineConfiguration"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     put:
       operationId: putMachineConfiguration
       summary: Sets the vCPUs and memory. Fields that are left out go back to their defaults.
@@ -70,7 +72,7 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/MachineConfiguration"}}}
       responses: &applied
         "204": {description: Done.}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     patch:
       operationId: patchMachineConfiguration
       summary: Changes the fields that are given and not null. There must be one.
@@ -174,7 +176,7 @@ paths:
         "200":
           description: The metadata.
           content: {application/json: {schema: {$ref: "#/components/schemas/Metadata"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     put:
       operationId: putMmds
       summary: Replaces the metadata.
@@ -187,7 +189,7 @@ paths:
         "413":
           description: The metadata would be over `--mmds-size-limit`. Nothing has changed.
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     patch:
       operationId: patchMmds
       summary: Merges into metadata that has been put, as RFC 7396 says.
@@ -257,7 +259,7 @@ paths:
           description: Saved, by a request that used an extension.
           content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotInfo"}}}
         "204": {description: Saved.}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /snapshot/load:
     put:
@@ -288,7 +290,7 @@ paths:
         "200":
           description: The balloon.
           content: {application/json: {schema: {$ref: "#/components/schemas/Balloon"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     put:
       operationId: putBalloon
       summary: Adds the balloon, or replaces it.
@@ -315,7 +317,7 @@ paths:
         "200":
           description: The statistics.
           content: {application/json: {schema: {$ref: "#/components/schemas/BalloonStats"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
     patch:
       operationId: patchBalloonStatsInterval
       summary: Changes the interval, though not to or from 0.
@@ -354,7 +356,7 @@ paths:
         "200":
           description: The last command of each side.
           content: {application/json: {schema: {$ref: "#/components/schemas/BalloonHintingStatus"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /memory/mappings:
     get:
@@ -366,7 +368,7 @@ paths:
         "200":
           description: The regions.
           content: {application/json: {schema: {$ref: "#/components/schemas/MemoryMappings"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /memory:
     get:
@@ -378,7 +380,7 @@ paths:
         "200":
           description: The bitmaps.
           content: {application/json: {schema: {$ref: "#/components/schemas/MemoryInfo"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
   /memory/dirty:
     get:
@@ -390,14 +392,12 @@ paths:
         "200":
           description: The bitmap.
           content: {application/json: {schema: {$ref: "#/components/schemas/DirtyMemory"}}}
-        default: {$ref: "#/components/responses/Fault"}
+        "400": {$ref: "#/components/responses/Fault"}
 
 components:
   responses:
     Fault:
-      description: |
-        400 for any request that is refused, which has then changed nothing. 503 for a connection
-        beyond the limit.
+      description: The request is refused, and has changed nothing.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
   schemas:

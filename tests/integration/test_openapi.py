@@ -164,7 +164,7 @@ def test_replies_are_as_documented(configured):
         if method == "GET" and operation.get("x-phase") != "after":
             assert_conforms(configured.get(path), schema_of(operation["responses"]["200"]))
         refusal = configured.request(method, path, b"?")
-        assert_conforms(refusal.json, schema_of(operation["responses"]["default"]))
+        assert_conforms(refusal.json, schema_of(operation["responses"]["400"]))
     assert configured.get("/version")["firecracker_version"] == DOCUMENT["info"]["version"]
 
 
