@@ -13,6 +13,7 @@
 
 /* It lasts until both its stream and its process are over, in either order. */
 struct session {
+	const struct request_kind *requests;
 	struct loop *loop;
 	int fd;
 	struct channel channel;
@@ -46,11 +47,40 @@ static int on_variable(struct session *session, const struct frame *frame, struc
 	return store_string(&session->request.variables, frame, err);
 }
 
+static int store_only_string(struct buf *string, const struct frame *frame, struct error *err)
+{
+	if (string->length)
+		return error_set(err, "the command has one already");
+	return store_string(string, frame, err);
+}
+
 static int on_directory(struct session *session, const struct frame *frame, struct error *err)
 {
-	if (session->request.directory.length)
-		return error_set(err, "the command has one already");
-	return store_string(&session->request.directory, frame, err);
+	return store_only_string(&session->request.directory, frame, err);
+}
+
+static int on_user(struct session *session, const struct frame *frame, struct error *err)
+{
+	return store_only_string(&session->request.user, frame, err);
+}
+
+static int on_make_directory(struct session *session, const struct frame *frame, struct error *err)
+{
+	session->request.make_directory = true;
+	return 0;
+}
+
+static int on_time_limit(struct session *session, const struct frame *frame, struct error *err)
+{
+	session->process.time_limit_ms = frame_word(frame, 0) | (uint64_t)frame_word(frame, 1)
+									<< 32;
+	return 0;
+}
+
+static int on_watch_limits(struct session *session, const struct frame *frame, struct error *err)
+{
+	session->process.reports_limits = true;
+	return 0;
 }
 
 static struct winsize window_in(const struct frame *frame)
@@ -111,6 +141,12 @@ static int on_resize(struct session *session, const struct frame *frame, struct 
 	return 0;
 }
 
+static int on_kill(struct session *session, const struct frame *frame, struct error *err)
+{
+	process_kill(&session->process);
+	return 0;
+}
+
 static const struct frame_rule {
 	enum agent_frame type;
 	const char *name;
@@ -122,11 +158,16 @@ static const struct frame_rule {
 	{ AGENT_VARIABLE, "VARIABLE", on_variable, ANY_LENGTH, false },
 	{ AGENT_DIRECTORY, "DIRECTORY", on_directory, ANY_LENGTH, false },
 	{ AGENT_TERMINAL, "TERMINAL", on_terminal, 3, false },
+	{ AGENT_USER, "USER", on_user, ANY_LENGTH, false },
+	{ AGENT_MAKE_DIRECTORY, "MAKE_DIRECTORY", on_make_directory, 0, false },
+	{ AGENT_TIME_LIMIT, "TIME_LIMIT", on_time_limit, 2, false },
+	{ AGENT_WATCH_LIMITS, "WATCH_LIMITS", on_watch_limits, 0, false },
 	{ AGENT_EXEC, "EXEC", on_exec, 0, false },
 	{ AGENT_STDIN, "STDIN", on_stdin, ANY_LENGTH, true },
 	{ AGENT_CLOSE, "CLOSE", on_close, 1, true },
 	{ AGENT_SIGNAL, "SIGNAL", on_signal, 1, true },
 	{ AGENT_RESIZE, "RESIZE", on_resize, 2, true },
+	{ AGENT_KILL, "KILL", on_kill, 0, true },
 };
 
 static int apply_rule(struct session *session, const struct frame_rule *rule,
@@ -141,6 +182,25 @@ static int apply_rule(struct session *session, const struct frame_rule *rule,
 	return rule->handle(session, frame, err);
 }
 
+static int serve_request(struct session *session, const struct request_kind *kind,
+			 const struct frame *frame, struct error *err)
+{
+	struct request request = { session->loop, frame, &session->channel };
+
+	if (session->process.running)
+		return error_set(err, "the agent refuses %s: it cannot follow EXEC", kind->name);
+
+	int result = kind->serve(&request, err);
+
+	if (request.stream_taken)
+		channel_stop(&session->channel);
+	if (result < 0)
+		return error_prefix(err, "the agent refuses %s", kind->name);
+	channel_send_words(&session->channel, AGENT_EXITED, 0);
+	session->process.muted = true;
+	return 0;
+}
+
 static int handle_frame(struct session *session, const struct frame *frame, struct error *err)
 {
 	ARRAY_FOR_EACH(rule, frame_rules) {
@@ -150,6 +210,9 @@ static int handle_frame(struct session *session, const struct frame *frame, stru
 			return error_prefix(err, "the agent refuses %s", rule->name);
 		return 0;
 	}
+	for (const struct request_kind *kind = session->requests; kind && kind->name; kind++)
+		if (kind->type == frame->type)
+			return serve_request(session, kind, frame, err);
 	return error_set(err, "version %d of the agent knows no frame of type %u", AGENT_VERSION,
 			 frame->type);
 }
@@ -211,6 +274,7 @@ int agent_serve(struct agent *agent, int fd, struct error *err)
 
 	if (!session || channel_start(&session->channel, loop, fd, channel_progressed) < 0)
 		return error_errno(err, "cannot serve a connection");
+	session->requests = agent->requests;
 	session->loop = loop;
 	session->fd = take_fd(&owned);
 	session->process.channel = &session->channel;
@@ -247,10 +311,12 @@ static void reap_children(struct watch *watch, uint32_t events)
 		child_ended(container_of(watch, struct agent, children), pid, status);
 }
 
-int agent_init(struct agent *agent, struct loop *loop, struct error *err)
+int agent_init(struct agent *agent, struct loop *loop, const struct request_kind *requests,
+	       struct error *err)
 {
 	sigset_t signals;
 
+	agent->requests = requests;
 	LIST_INIT(&agent->sessions);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);

@@ -25,7 +25,7 @@ static void read_key(struct watch *watch, uint32_t events)
 	} else if (event.code == KEY_LEFTALT) {
 		keyboard->alt = event.value;
 	} else if (event.code == KEY_DELETE && event.value && keyboard->ctrl && keyboard->alt) {
-		keyboard->on_ctrl_alt_del();
+		keyboard->on_ctrl_alt_del(keyboard->loop);
 	}
 }
 
@@ -44,7 +44,8 @@ static void try_again(struct timer *timer)
 	open_keyboard(container_of(timer, struct keyboard, second_try));
 }
 
-void keyboard_watch(struct keyboard *keyboard, struct loop *loop, void (*on_ctrl_alt_del)(void))
+void keyboard_watch(struct keyboard *keyboard, struct loop *loop,
+		    void (*on_ctrl_alt_del)(struct loop *loop))
 {
 	*keyboard = (struct keyboard){ .loop = loop, .on_ctrl_alt_del = on_ctrl_alt_del };
 	if (!open_keyboard(keyboard))

@@ -8,8 +8,9 @@ struct keyboard {
 	struct watch watch;
 	struct timer second_try;
 	bool ctrl, alt;
-	void (*on_ctrl_alt_del)(void);
+	void (*on_ctrl_alt_del)(struct loop *loop);
 };
 
 /* On a machine with no keyboard, nothing comes of it. */
-void keyboard_watch(struct keyboard *keyboard, struct loop *loop, void (*on_ctrl_alt_del)(void));
+void keyboard_watch(struct keyboard *keyboard, struct loop *loop,
+		    void (*on_ctrl_alt_del)(struct loop *loop));

@@ -9,8 +9,12 @@
 #include "base/cleanup.h"
 #include "base/options.h"
 #include "guest/agent.h"
+#include "guest/assign.h"
+#include "guest/cgroup.h"
 #include "guest/keyboard.h"
 #include "guest/protocol.h"
+#include "guest/root.h"
+#include "guest/shutdown.h"
 #include "guest/system.h"
 #include "guest/wall_clock.h"
 
@@ -18,6 +22,8 @@
 
 struct settings {
 	uint64_t port;
+	const char *image;
+	const char *disk;
 	bool boot_timer;
 	bool help;
 };
@@ -35,10 +41,20 @@ struct init {
 static const struct option_spec options[] = {
 	{ "port", "N", option_u64, offsetof(struct settings, port),
 	  "the vsock port to listen on (1024)" },
+	{ "image", "DEVICE", option_string, offsetof(struct settings, image),
+	  "from an initramfs: the squashfs to use as the root" },
+	{ "disk", "DEVICE", option_string, offsetof(struct settings, disk),
+	  "the ext4 that takes the changes to that image" },
 	{ "boot-timer", NULL, option_switch, offsetof(struct settings, boot_timer),
 	  "write to the monitor's boot timer first" },
 	{ "help", NULL, option_switch, offsetof(struct settings, help), "print this",
 	  OPTION_OVERRIDES, 'h' },
+	{ 0 },
+};
+
+static const struct request_kind requests[] = {
+	{ AGENT_ASSIGN, "ASSIGN", assign_serve },
+	{ AGENT_SHUT_DOWN, "SHUT_DOWN", shutdown_serve },
 	{ 0 },
 };
 
@@ -65,7 +81,7 @@ static void accept_host(struct watch *watch, uint32_t events)
 		return;
 	wall_clock_catch_up(&init->wall_clock);
 	if (agent_serve(&init->agent, take_fd(&fd), &err) < 0)
-		fprintf(stderr, "hutch-init: %s\n", err.message);
+		system_warn(&err);
 }
 
 static int listen_for_host(struct init *init, uint32_t port, struct error *err)
@@ -83,9 +99,9 @@ static int listen_for_host(struct init *init, uint32_t port, struct error *err)
 	return 0;
 }
 
-static void restart(void)
+static void restart(struct loop *loop)
 {
-	system_shut_down(RB_AUTOBOOT);
+	shutdown_begin(loop, RB_AUTOBOOT);
 }
 
 /* These are the signals of busybox's reboot, halt and poweroff, and the kernel's Ctrl-Alt-Del. */
@@ -96,9 +112,9 @@ static void shut_down(struct watch *watch, uint32_t events)
 	if (read(watch->fd, &info, sizeof(info)) <= 0)
 		return;
 	if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
-		restart();
+		restart(watch->loop);
 	else
-		system_shut_down(RB_POWER_OFF);
+		shutdown_begin(watch->loop, RB_POWER_OFF);
 }
 
 static int watch_for_shutdown(struct init *init, struct error *err)
@@ -138,6 +154,21 @@ static int parse_arguments(int argc, char **argv, struct settings *settings, str
 		return error_set(err, "unexpected argument %s", argv[first_operand]);
 	if (settings->port >= VMADDR_PORT_ANY)
 		return error_set(err, "--port must be below %u", VMADDR_PORT_ANY);
+	if (!settings->image != !settings->disk)
+		return error_set(err, "--image and --disk go together");
+	return 0;
+}
+
+static int prepare_machine(const struct settings *settings, struct error *err)
+{
+	if ((settings->image && system_mount_devices(err) < 0) ||
+	    (settings->boot_timer && system_write_boot_timer(err) < 0) ||
+	    (settings->image && root_assemble(settings->image, settings->disk, err) < 0))
+		return -1;
+	system_prepare();
+	assign_prepare();
+	if (settings->image && cgroup_limit_commands(err) < 0)
+		system_warn(err);
 	return 0;
 }
 
@@ -155,12 +186,10 @@ static int run(int argc, char **argv, struct error *err)
 	}
 	if (getpid() != 1)
 		return error_set(err, "this is a guest's init, and runs only as PID 1");
-	if (settings.boot_timer && system_write_boot_timer(err) < 0)
-		return -1;
-	system_prepare();
-	if (loop_init(&init.loop, err) < 0 ||
+	if (prepare_machine(&settings, err) < 0 || loop_init(&init.loop, err) < 0 ||
 	    listen_for_host(&init, (uint32_t)settings.port, err) < 0 ||
-	    agent_init(&init.agent, &init.loop, err) < 0 || watch_for_shutdown(&init, err) < 0)
+	    agent_init(&init.agent, &init.loop, requests, err) < 0 ||
+	    watch_for_shutdown(&init, err) < 0)
 		return -1;
 	wall_clock_start(&init.wall_clock, &init.loop);
 	loop_run(&init.loop);

@@ -1,13 +1,26 @@
 # The agent, which the lab's init shares.
 agent_dep = declare_dependency(
-  link_with: static_library('agent', 'agent.c', 'process.c', 'spawn.c', dependencies: base_dep),
+  link_with: static_library(
+    'agent',
+    'agent.c',
+    'cgroup.c',
+    'gauge.c',
+    'process.c',
+    'request.c',
+    'spawn.c',
+    'user.c',
+    dependencies: base_dep,
+  ),
   dependencies: base_dep,
 )
 
 hutch_init = executable(
   'hutch-init',
+  'assign.c',
   'keyboard.c',
   'main.c',
+  'root.c',
+  'shutdown.c',
   'system.c',
   'wall_clock.c',
   arch / 'system.c',
@@ -61,6 +74,16 @@ lab_files += custom_target(
   output: 'lab-init',
   input: lab_init,
   command: [find_program('strip'), '-o', '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: guest_dir,
+)
+
+custom_target(
+  'initramfs',
+  output: 'initrd.img',
+  input: hutch_init,
+  command: [for_arch, files('../tools/build-initrd'), '@INPUT@', '@OUTPUT@'],
+  depend_files: script_library,
   install: true,
   install_dir: guest_dir,
 )

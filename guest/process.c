@@ -1,12 +1,9 @@
 #include "guest/process.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <termios.h>
-
-#include "base/fd.h"
 
 #define INPUT_WINDOW (256 * KIB)
 #define READ_SIZE (64 * KIB)
@@ -18,19 +15,6 @@ static const enum agent_frame output_frames[SPAWN_STREAMS] = {
 	[SPAWN_STDERR] = AGENT_STDERR,
 	[SPAWN_TERMINAL] = AGENT_SCREEN,
 };
-
-static uint64_t count_oom_kills(void)
-{
-	static const char key[] = "\noom_kill ";
-	AUTO_BUF struct buf text = { 0 };
-
-	if (file_read(AT_FDCWD, "/proc/vmstat", MIB, &text) < 0)
-		return 0;
-
-	const char *line = strstr((char *)text.data, key);
-
-	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
-}
 
 static bool is_open(const struct process *process, enum spawn_stream stream)
 {
@@ -154,16 +138,29 @@ static int watch_streams(struct process *process, struct loop *loop)
 	return 0;
 }
 
+static void time_is_up(struct timer *timer)
+{
+	process_kill(container_of(timer, struct process, time_limit));
+}
+
 int process_start(struct process *process, struct loop *loop, const struct spawn_request *request,
 		  struct error *err)
 {
-	process->oom_kills_before = count_oom_kills();
-	if (spawn_start(request, &process->child, err) < 0)
+	process->loop = loop;
+	process->cgroup = cgroup_create();
+	gauge_start(&process->gauge, process->cgroup);
+	if (spawn_start(request, process->cgroup, &process->child, err) < 0) {
+		cgroup_release(take_pointer(&process->cgroup), loop);
 		return -1;
+	}
+	if (process->reports_limits)
+		gauge_watch_disk(&process->gauge, loop);
+	if (process->time_limit_ms)
+		timer_start(&process->time_limit, loop, process->time_limit_ms, time_is_up);
 	process->running = true;
 	process->input_on_terminal = request->terminal_streams & BIT(SPAWN_STDIN);
 	if (watch_streams(process, loop) < 0) {
-		process_signal(process, SIGKILL);
+		process_kill(process);
 		return error_errno(err, "cannot watch the command's streams");
 	}
 	channel_send_words(process->channel, AGENT_STARTED, (uint32_t)process->child.pid);
@@ -176,6 +173,13 @@ void process_signal(struct process *process, int signal)
 	/* The group does not exist until the child has first run. */
 	if (process->running && kill(-process->child.pid, signal) < 0)
 		kill(process->child.pid, signal);
+}
+
+void process_kill(struct process *process)
+{
+	process->killed = true;
+	cgroup_kill(process->cgroup);
+	process_signal(process, SIGKILL);
 }
 
 void process_resize(struct process *process, const struct winsize *window)
@@ -216,24 +220,26 @@ void process_fail(struct process *process, enum agent_failure kind, const struct
 	mute(process);
 }
 
-static void send_status(struct process *process, int status)
+static void send_status(struct process *process, int status, uint32_t limits)
 {
-	if (WIFEXITED(status)) {
+	if (process->reports_limits)
+		channel_send_words(process->channel, AGENT_LIMITS, limits);
+	if (WIFEXITED(status))
 		channel_send_words(process->channel, AGENT_EXITED, WEXITSTATUS(status));
-		return;
-	}
-
-	bool out_of_memory =
-		WTERMSIG(status) == SIGKILL && count_oom_kills() > process->oom_kills_before;
-
-	channel_send_words(process->channel, AGENT_KILLED, WTERMSIG(status), out_of_memory);
+	else
+		channel_send_words(process->channel, AGENT_KILLED, WTERMSIG(status),
+				   WTERMSIG(status) == SIGKILL && (limits & AGENT_LIMIT_MEMORY) &&
+					   !process->killed);
 }
 
 void process_ended(struct process *process, int status)
 {
+	uint32_t limits = gauge_stop(&process->gauge, status != 0);
 	struct spawn_failure failure;
 
 	process->running = false;
+	timer_stop(&process->time_limit);
+	cgroup_release(take_pointer(&process->cgroup), process->loop);
 	for (int stream = SPAWN_STDOUT; stream < SPAWN_STREAMS; stream++) {
 		if (is_open(process, stream))
 			forward_backlog(process, stream);
@@ -243,7 +249,7 @@ void process_ended(struct process *process, int status)
 	if (spawn_failed(&process->child, &failure))
 		process_fail(process, failure.kind, &failure.err);
 	else if (!process->muted)
-		send_status(process, status);
+		send_status(process, status, limits);
 	close_stream(process, SPAWN_STDIN);
 	mute(process);
 }

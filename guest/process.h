@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/formats/channel.h"
+#include "guest/gauge.h"
 #include "guest/spawn.h"
 
 struct process;
@@ -18,11 +19,17 @@ struct process_stream {
 struct process {
 	struct channel *channel;
 	void (*progressed)(struct process *process); /* ends each of its handlers; may free it */
+	uint64_t time_limit_ms;			     /* 0 for none */
+	bool reports_limits;
 
 	struct spawned child;
 	bool running;
-	bool muted; /* the last frame has been sent */
-	uint64_t oom_kills_before;
+	bool killed; /* by process_kill() */
+	bool muted;  /* the last frame has been sent */
+	struct loop *loop;
+	struct cgroup *cgroup;
+	struct gauge gauge;
+	struct timer time_limit;
 	struct process_stream streams[SPAWN_STREAMS];
 
 	struct buf input; /* received, and not yet written to the command */
@@ -31,7 +38,7 @@ struct process {
 	bool input_mid_line;
 };
 
-/* Fill in the first two fields, and zero the rest. Sends AGENT_STARTED and the first credit. */
+/* Fill in the first four fields, and zero the rest. Sends AGENT_STARTED and the first credit. */
 MUST_CHECK int process_start(struct process *process, struct loop *loop,
 			     const struct spawn_request *request, struct error *err);
 
@@ -41,6 +48,8 @@ MUST_CHECK int process_feed(struct process *process, const void *data, size_t le
 /* Input ends after what is queued. An output ends at once, and its writers get SIGPIPE. */
 void process_close(struct process *process, enum spawn_stream stream);
 void process_signal(struct process *process, int signal);
+/* With all its descendants; or, where there are no cgroups, with its process group. */
+void process_kill(struct process *process);
 void process_resize(struct process *process, const struct winsize *window);
 
 /* Call it when the channel may have become idle. */

@@ -11,7 +11,7 @@
 
 #define AGENT_VSOCK_PORT 1024
 #define AGENT_MAGIC 0x68637468 /* "htch" */
-#define AGENT_VERSION 1
+#define AGENT_VERSION 2
 
 enum agent_frame {
 	/* From the host, to describe a command and start it. */
@@ -20,12 +20,22 @@ enum agent_frame {
 	AGENT_DIRECTORY = 3, /* PATH */
 	AGENT_TERMINAL = 4,  /* rows, columns, a bit for each standard stream that is on it */
 	AGENT_EXEC = 5,
+	/* The same, since version 2. */
+	AGENT_USER = 6,		  /* USER[:GROUP] */
+	AGENT_MAKE_DIRECTORY = 9, /* create the working directory if it is missing */
+	AGENT_TIME_LIMIT = 10,	  /* milliseconds until AGENT_KILL is implied: low, high */
+	AGENT_WATCH_LIMITS = 11,  /* asks for AGENT_LIMITS */
+
+	/* From the host, since version 2: each is a whole request, in place of a command. */
+	AGENT_ASSIGN = 7, /* the time: seconds low, high, nanoseconds; SEED, HOST NAME */
+	AGENT_SHUT_DOWN = 8,
 
 	/* From the host, while the command runs. */
 	AGENT_STDIN = 32,  /* DATA, within the credit given, so that it never holds up a signal */
 	AGENT_CLOSE = 33,  /* 0: there is no more input; 1 or 2: nobody reads that output */
 	AGENT_SIGNAL = 34, /* a signal for the command's process group */
 	AGENT_RESIZE = 35, /* rows, columns */
+	AGENT_KILL = 36,   /* since version 2: kill the command and all its descendants */
 
 	/* From the agent. */
 	AGENT_HELLO = 128,   /* AGENT_MAGIC, version; always the first */
@@ -34,6 +44,7 @@ enum agent_frame {
 	AGENT_STDOUT = 131,  /* DATA */
 	AGENT_STDERR = 132,  /* DATA */
 	AGENT_SCREEN = 133,  /* DATA that was written to the terminal */
+	AGENT_LIMITS = 134,  /* a set of enum agent_limit: those that were hit; next to last */
 
 	/* From the agent: one of these is the last. The host then closes the stream. */
 	AGENT_EXITED = 160, /* exit code */
@@ -48,4 +59,11 @@ enum agent_failure {
 	AGENT_FAILURE_NOT_FOUND = 127,
 };
 
+enum agent_limit {
+	AGENT_LIMIT_MEMORY = 1 << 0, /* the command, or a descendant, was killed for lack of it */
+	AGENT_LIMIT_DISK = 1 << 1,
+	AGENT_LIMIT_PROCESSES = 1 << 2,
+};
+
 #define AGENT_ALL_STREAMS 7
+#define AGENT_SEED_SIZE 32

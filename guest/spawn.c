@@ -5,6 +5,8 @@
 #include <signal.h>
 
 #include "base/fd.h"
+#include "base/path.h"
+#include "guest/user.h"
 
 /* The strings of a buffer as a list that ends with NULL. Returns NULL if there is no memory. */
 static char **list_strings(const struct buf *strings)
@@ -70,19 +72,47 @@ static int attach_streams(const int fds[SPAWN_STREAMS], struct error *err)
 	return 0;
 }
 
+/* The streams become the user's too, or /dev/stdout and the terminal could not be opened again. */
+static int change_user(const char *name, struct error *err)
+{
+	struct user user;
+
+	if (user_find(name, &user, err) < 0)
+		return -1;
+	for (int stream = SPAWN_STDIN; stream <= SPAWN_STDERR; stream++)
+		if (fchown(stream, user.uid, (gid_t)-1) < 0)
+			return error_errno(err, "cannot give the standard streams to %s", name);
+	if (setenv("HOME", user.home, true) < 0)
+		return error_errno(err, "cannot set a variable");
+	return user_become(&user, err);
+}
+
+static int enter_directory(const char *directory, bool make, struct error *err)
+{
+	if (chdir(directory) == 0)
+		return 0;
+	if (make && errno == ENOENT && path_make_directories(directory, 0755) < 0)
+		return error_errno(err, "cannot create the directory %s", directory);
+	if (chdir(directory) < 0)
+		return error_errno(err, "cannot enter the directory %s", directory);
+	return 0;
+}
+
 static int enter_surroundings(const struct spawn_request *request, struct error *err)
 {
 	const char *directory = (const char *)request->directory.data;
+	const char *user = (const char *)request->user.data;
 	AUTO_FREE char **variables = list_strings(&request->variables);
 	sigset_t none;
 
 	if (!variables)
 		return error_errno(err, "cannot list the variables");
+	if ((directory && enter_directory(directory, request->make_directory, err) < 0) ||
+	    (user && change_user(user, err) < 0))
+		return -1;
 	for (char **variable = variables; *variable; variable++)
 		if (putenv(*variable))
 			return error_errno(err, "cannot set a variable");
-	if (directory && chdir(directory) < 0)
-		return error_errno(err, "cannot enter the directory %s", directory);
 	sigemptyset(&none);
 	return sigprocmask(SIG_SETMASK, &none, NULL);
 }
@@ -111,8 +141,8 @@ static _Noreturn void become_command(const struct spawn_request *request,
 									(int)failure.kind);
 }
 
-static int fork_child(const struct spawn_request *request, const int theirs[SPAWN_STREAMS],
-		      struct spawned *child, struct error *err)
+static int fork_child(const struct spawn_request *request, const struct cgroup *cgroup,
+		      const int theirs[SPAWN_STREAMS], struct spawned *child, struct error *err)
 {
 	int ends[2];
 
@@ -121,7 +151,7 @@ static int fork_child(const struct spawn_request *request, const int theirs[SPAW
 
 	AUTO_CLOSE int reader = ends[0];
 	AUTO_CLOSE int writer = ends[1];
-	pid_t pid = fork();
+	pid_t pid = cgroup_fork(cgroup);
 
 	if (pid < 0)
 		return error_errno(err, "cannot create a process");
@@ -132,7 +162,8 @@ static int fork_child(const struct spawn_request *request, const int theirs[SPAW
 	return 0;
 }
 
-int spawn_start(const struct spawn_request *request, struct spawned *child, struct error *err)
+int spawn_start(const struct spawn_request *request, const struct cgroup *cgroup,
+		struct spawned *child, struct error *err)
 {
 	int theirs[SPAWN_STREAMS] = { -1, -1, -1, -1 };
 
@@ -140,7 +171,7 @@ int spawn_start(const struct spawn_request *request, struct spawned *child, stru
 	if (!request->arguments.length)
 		return error_set(err, "the command has no arguments");
 	if (open_streams(request, child->fds, theirs, err) < 0 ||
-	    fork_child(request, theirs, child, err) < 0)
+	    fork_child(request, cgroup, theirs, child, err) < 0)
 		close_all(child->fds);
 	close_all(theirs);
 	return child->pid ? 0 : -1;
@@ -158,4 +189,5 @@ void spawn_request_free(struct spawn_request *request)
 	buf_free(&request->arguments);
 	buf_free(&request->variables);
 	buf_free(&request->directory);
+	buf_free(&request->user);
 }

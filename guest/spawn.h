@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "guest/cgroup.h"
 #include "guest/protocol.h"
 
 /* The first three are the standard streams' own numbers. */
@@ -22,6 +23,8 @@ struct spawn_request {
 	struct buf arguments;
 	struct buf variables; /* laid over the caller's environment */
 	struct buf directory; /* one string, or none for the caller's */
+	struct buf user;      /* likewise: USER[:GROUP] */
+	bool make_directory;
 
 	unsigned int terminal_streams; /* a bit for each standard stream that is on a terminal */
 	struct winsize window;
@@ -43,8 +46,8 @@ struct spawned {
 };
 
 /* Does not wait for the exec, which may need a file system that the caller itself serves. */
-MUST_CHECK int spawn_start(const struct spawn_request *request, struct spawned *child,
-			   struct error *err);
+MUST_CHECK int spawn_start(const struct spawn_request *request, const struct cgroup *cgroup,
+			   struct spawned *child, struct error *err);
 /* Once the child has ended: whether it never got as far as the command. Closes `failure_fd`. */
 MUST_CHECK bool spawn_failed(struct spawned *child, struct spawn_failure *failure);
 

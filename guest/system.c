@@ -2,30 +2,24 @@
 
 #include <fcntl.h>
 #include <net/if.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "guest/cgroup.h"
+#include "guest/root.h"
 
 #define BOOT_TIMER_MAGIC 123
 #define DEFAULT_HOST_NAME "hutch"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#define SHUTDOWN_GRACE_S 2
 
-/* The one directory that every bootable root has. What is mounted on it stays in the old root. */
-#define STAGE "/dev"
 #define NOTHING_SPECIAL (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 static const struct mount_spec {
@@ -52,7 +46,7 @@ static const struct {
 	{ "/dev/stderr", "/proc/self/fd/2" },
 };
 
-static void warn(const struct error *err)
+void system_warn(const struct error *err)
 {
 	dprintf(STDERR_FILENO, "hutch-init: %s\n", err->message);
 }
@@ -71,36 +65,6 @@ int system_write_boot_timer(struct error *err)
 	return 0;
 }
 
-static int mount_overlay(struct error *err)
-{
-	/* Without redirect_dir, a directory of the image could not be renamed. */
-	static const char layers[] =
-		"lowerdir=/,upperdir=" STAGE "/upper,workdir=" STAGE "/work,redirect_dir=on";
-
-	if (mkdir(STAGE "/upper", 0755) < 0 || mkdir(STAGE "/work", 0700) < 0 ||
-	    mkdir(STAGE "/root", 0755) < 0 ||
-	    mount("overlay", STAGE "/root", "overlay", 0, layers) < 0)
-		return error_errno(err, "cannot lay a writable file system over the root");
-	return 0;
-}
-
-static int make_root_writable(struct error *err)
-{
-	struct statvfs root;
-
-	if (statvfs("/", &root) == 0 && !(root.f_flag & ST_RDONLY))
-		return 0;
-	if (mount("tmpfs", STAGE, "tmpfs", 0, NULL) < 0)
-		return error_errno(err, "cannot mount a tmpfs for the root's changes");
-	if (mount_overlay(err) < 0) {
-		umount(STAGE);
-		return -1;
-	}
-	if (chdir(STAGE "/root") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
-		return error_errno(err, "cannot enter the writable root");
-	return 0;
-}
-
 /* EBUSY means that the kernel or an initramfs has mounted it already. */
 static int mount_one(const struct mount_spec *spec, struct error *err)
 {
@@ -111,11 +75,16 @@ static int mount_one(const struct mount_spec *spec, struct error *err)
 	return 0;
 }
 
+int system_mount_devices(struct error *err)
+{
+	return mount_one(&mounts[0], err);
+}
+
 static int mount_all(struct error *err)
 {
 	ARRAY_FOR_EACH(spec, mounts)
 		if (mount_one(spec, err) < 0)
-			warn(err);
+			system_warn(err);
 	ARRAY_FOR_EACH(link, links)
 		if (symlink(link->target, link->path) < 0 && errno != EEXIST)
 			return error_errno(err, "cannot create %s", link->path);
@@ -166,37 +135,12 @@ static int set_inheritance(struct error *err)
 void system_prepare(void)
 {
 	static int (*const steps[])(struct error * err) = {
-		make_root_writable, mount_all, open_standard_streams,
-		raise_loopback,	    name_host, set_inheritance,
+		root_make_writable, mount_all,	     open_standard_streams, raise_loopback,
+		name_host,	    set_inheritance, cgroup_prepare,
 	};
 	struct error err;
 
 	ARRAY_FOR_EACH(step, steps)
 		if ((*step)(&err) < 0)
-			warn(&err);
-}
-
-static void end_processes(int signal)
-{
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + SHUTDOWN_GRACE_S * NS_PER_S;
-	sigset_t child_ended;
-	pid_t reaped;
-
-	sigemptyset(&child_ended);
-	sigaddset(&child_ended, SIGCHLD);
-	kill(-1, signal);
-	while ((reaped = waitpid(-1, NULL, WNOHANG)) >= 0 &&
-	       clock_ns(CLOCK_MONOTONIC) < deadline_ns)
-		if (!reaped)
-			sigtimedwait(&child_ended, NULL, &(struct timespec){ .tv_sec = 1 });
-}
-
-void system_shut_down(int command)
-{
-	end_processes(SIGTERM);
-	end_processes(SIGKILL);
-	sync();
-	/* Leaves a journal with nothing to replay. */
-	mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY, NULL);
-	reboot(command);
+			system_warn(&err);
 }

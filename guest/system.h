@@ -6,6 +6,9 @@
 /* Where the monitor's boot timer is. Each architecture defines it. */
 extern const uint64_t system_boot_timer_address;
 
+/* In an initramfs, the kernel leaves that to init. */
+MUST_CHECK int system_mount_devices(struct error *err);
+
 /* Tells the monitor that the guest has reached init. */
 MUST_CHECK int system_write_boot_timer(struct error *err);
 
@@ -15,5 +18,5 @@ MUST_CHECK int system_write_boot_timer(struct error *err);
  */
 void system_prepare(void);
 
-/* Ends every process, saves the file systems, and gives reboot() the command. */
-void system_shut_down(int command);
+/* Reports on the console what went wrong, when init carries on regardless. */
+void system_warn(const struct error *err);

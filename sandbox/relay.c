@@ -5,11 +5,12 @@
 #include <sys/signalfd.h>
 
 #include "base/formats/channel.h"
-#include "guest/protocol.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/streams.h"
 
 #define INPUT_CHUNK (64 * KIB)
+/* How long to wait for the last output and the last frame of a command that is being killed. */
+#define KILL_PATIENCE_MS 2000
 
 enum phase {
 	AWAITING_HELLO,
@@ -24,10 +25,13 @@ struct relay {
 	struct error *err;
 	struct channel channel;
 	enum phase phase;
+	uint32_t version;
 	struct relay_result result;
+	bool killing; /* which has settled the result */
 
 	struct watch signals;
-	struct timer deadline; /* of the start, and later of the grace */
+	struct timer deadline; /* of the start, then of the grace, then of the killing */
+	struct timer time_limit;
 	int ending_signal;
 	struct raw_mode raw_mode;
 
@@ -41,16 +45,28 @@ struct relay {
 	uint64_t closed_outputs; /* a bit for each type of frame */
 };
 
+static bool is_settled(const struct relay *relay)
+{
+	return relay->phase == OVER || relay->killing;
+}
+
+static void settle(struct relay *relay, enum relay_end end, int exit_code)
+{
+	if (is_settled(relay))
+		return;
+	relay->result.end = end;
+	relay->result.exit_code = exit_code;
+}
+
 static void finish(struct relay *relay, enum relay_end end, int exit_code)
 {
-	if (relay->phase != OVER)
-		relay->result = (struct relay_result){ end, exit_code };
+	settle(relay, end, exit_code);
 	relay->phase = OVER;
 }
 
 #define fail(relay, end, form, ...)                                    \
 	do {                                                           \
-		if ((relay)->phase != OVER)                            \
+		if (!is_settled(relay))                                \
 			error_format((relay)->err, form, __VA_ARGS__); \
 		finish(relay, end, AGENT_FAILURE_OTHER);               \
 	} while (0)
@@ -58,6 +74,21 @@ static void finish(struct relay *relay, enum relay_end end, int exit_code)
 static void send_text(struct relay *relay, enum agent_frame type, const char *text)
 {
 	channel_send(&relay->channel, type, text, strlen(text));
+}
+
+/* The agent gets the time limit too, so that it holds even if this process is killed. */
+static void send_version_2_settings(struct relay *relay)
+{
+	const struct relay_command *command = relay->command;
+
+	if (command->user)
+		send_text(relay, AGENT_USER, command->user);
+	if (command->make_directory)
+		channel_send(&relay->channel, AGENT_MAKE_DIRECTORY, NULL, 0);
+	if (command->timeout_ms)
+		channel_send_words(&relay->channel, AGENT_TIME_LIMIT, (uint32_t)command->timeout_ms,
+				   (uint32_t)(command->timeout_ms >> 32));
+	channel_send(&relay->channel, AGENT_WATCH_LIMITS, NULL, 0);
 }
 
 static void send_request(struct relay *relay)
@@ -74,6 +105,8 @@ static void send_request(struct relay *relay)
 	if (command->terminal_streams)
 		channel_send_words(&relay->channel, AGENT_TERMINAL, window.ws_row, window.ws_col,
 				   command->terminal_streams);
+	if (relay->version >= 2)
+		send_version_2_settings(relay);
 	channel_send(&relay->channel, AGENT_EXEC, NULL, 0);
 	if (!command->pass_input && !(command->terminal_streams & BIT(STDIN_FILENO)))
 		channel_send_words(&relay->channel, AGENT_CLOSE, STDIN_FILENO);
@@ -173,13 +206,21 @@ static bool on_hello(struct relay *relay, const struct frame *frame)
 {
 	if (frame_word(frame, 0) != AGENT_MAGIC || !frame_word(frame, 1))
 		return false;
+	relay->version = frame_word(frame, 1);
 	relay->phase = AWAITING_START;
+	if (relay->version < 2 && relay->command->user)
+		fail(relay, RELAY_FAILED, ERROR_PLAIN,
+		     "the guest's agent is too old to run a command as another user");
+	else
+		send_request(relay);
 	return true;
 }
 
 static bool on_started(struct relay *relay, const struct frame *frame)
 {
 	relay->phase = RUNNING;
+	if (relay->killing)
+		return true;
 	timer_stop(&relay->deadline);
 	if (relay->command->pass_input)
 		open_input(relay);
@@ -206,6 +247,13 @@ static bool on_screen(struct relay *relay, const struct frame *frame)
 	return true;
 }
 
+static bool on_limits(struct relay *relay, const struct frame *frame)
+{
+	relay->result.limits |= frame_word(frame, 0) &
+				(AGENT_LIMIT_MEMORY | AGENT_LIMIT_DISK | AGENT_LIMIT_PROCESSES);
+	return true;
+}
+
 static bool on_exited(struct relay *relay, const struct frame *frame)
 {
 	if (frame_word(frame, 0) > UINT8_MAX)
@@ -220,6 +268,8 @@ static bool on_killed(struct relay *relay, const struct frame *frame)
 
 	if (!signal || signal >= NSIG)
 		return false;
+	if (frame_word(frame, 1))
+		relay->result.limits |= AGENT_LIMIT_MEMORY;
 	finish(relay, frame_word(frame, 1) ? RELAY_OUT_OF_MEMORY : RELAY_KILLED,
 	       RELAY_SIGNAL_BASE + (int)signal);
 	return true;
@@ -233,7 +283,8 @@ static bool on_failed(struct relay *relay, const struct frame *frame)
 	if (kind < AGENT_FAILURE_OTHER || kind > AGENT_FAILURE_NOT_FOUND)
 		return false;
 	guest_text(text, sizeof(text), frame->payload + FRAME_WORD, frame->length - FRAME_WORD);
-	error_format(relay->err, ERROR_PLAIN, "%s", text);
+	if (!is_settled(relay))
+		error_format(relay->err, ERROR_PLAIN, "%s", text);
 	finish(relay, RELAY_FAILED, (int)kind);
 	return true;
 }
@@ -251,6 +302,7 @@ static const struct {
 	{ AGENT_STDOUT, RUNNING, 0, on_output },
 	{ AGENT_STDERR, RUNNING, 0, on_output },
 	{ AGENT_SCREEN, RUNNING, 0, on_screen },
+	{ AGENT_LIMITS, RUNNING, 1, on_limits },
 	{ AGENT_EXITED, RUNNING, 1, on_exited },
 	{ AGENT_KILLED, RUNNING, 2, on_killed },
 	{ AGENT_FAILED, RUNNING, 1, on_failed },
@@ -300,21 +352,49 @@ static void start_is_late(struct timer *timer)
 	fail(relay, RELAY_LOST, ERROR_PLAIN, "the guest's agent did not answer in time");
 }
 
+static void stop_waiting(struct timer *timer)
+{
+	container_of(timer, struct relay, deadline)->phase = OVER;
+}
+
+static void kill_command(struct relay *relay, enum relay_end end, int exit_code)
+{
+	if (is_settled(relay))
+		return;
+	if (relay->phase == AWAITING_HELLO) {
+		finish(relay, end, exit_code);
+		return;
+	}
+	settle(relay, end, exit_code);
+	relay->killing = true;
+	if (relay->version >= 2)
+		channel_send(&relay->channel, AGENT_KILL, NULL, 0);
+	else
+		channel_send_words(&relay->channel, AGENT_SIGNAL, SIGKILL);
+	timer_start(&relay->deadline, relay->loop, KILL_PATIENCE_MS, stop_waiting);
+}
+
+static void time_is_up(struct timer *timer)
+{
+	kill_command(container_of(timer, struct relay, time_limit), RELAY_TIMED_OUT,
+		     RELAY_TIMED_OUT_CODE);
+}
+
 static void grace_is_over(struct timer *timer)
 {
 	struct relay *relay = container_of(timer, struct relay, deadline);
 
-	finish(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + relay->ending_signal);
+	kill_command(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + relay->ending_signal);
 }
 
 static void forward_signal(struct relay *relay, int signal)
 {
 	if (relay->phase != RUNNING) {
-		finish(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + signal);
+		kill_command(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + signal);
 		return;
 	}
 	channel_send_words(&relay->channel, AGENT_SIGNAL, (uint32_t)signal);
-	if (signal == SIGUSR1 || signal == SIGUSR2 || relay->ending_signal)
+	if (signal == SIGUSR1 || signal == SIGUSR2 || relay->ending_signal || relay->killing)
 		return;
 	relay->ending_signal = signal;
 	if (relay->command->grace_ms)
@@ -331,7 +411,7 @@ static void signal_ready(struct watch *watch, uint32_t events)
 		return;
 	if (info.ssi_signo != SIGWINCH)
 		forward_signal(relay, (int)info.ssi_signo);
-	else if (relay->command->terminal_streams)
+	else if (relay->command->terminal_streams && relay->phase != AWAITING_HELLO)
 		channel_send_words(&relay->channel, AGENT_RESIZE, window.ws_row, window.ws_col);
 }
 
@@ -376,7 +456,9 @@ static void converse(struct relay *relay)
 	if (relay->command->start_timeout_ms)
 		timer_start(&relay->deadline, relay->loop, relay->command->start_timeout_ms,
 			    start_is_late);
-	send_request(relay);
+	if (relay->command->timeout_ms)
+		timer_start(&relay->time_limit, relay->loop, relay->command->timeout_ms,
+			    time_is_up);
 	while (relay->phase != OVER && !relay->loop->done) {
 		pace_input(relay);
 		if (relay->phase != OVER)
@@ -404,6 +486,7 @@ struct relay_result relay_run(struct loop *loop, int fd, const struct relay_comm
 
 	streams_leave_raw_mode(&relay.raw_mode);
 	timer_stop(&relay.deadline);
+	timer_stop(&relay.time_limit);
 	watch_stop(&relay.stalled_output);
 	watch_stop(&relay.input);
 	watch_stop(&relay.signals);

@@ -8,21 +8,27 @@
 #include <signal.h>
 
 #include "base/loop.h"
+#include "guest/protocol.h"
 
 /* A shell's exit code for a command that a signal ended, less the signal. */
 #define RELAY_SIGNAL_BASE 128
+/* The exit code that timeout(1) gives. */
+#define RELAY_TIMED_OUT_CODE 124
 
 struct relay_command {
 	char *const *argv;
 	const char *const *variables; /* NAME=VALUE, up to a NULL; or NULL */
 	const char *directory;	      /* NULL for the agent's own */
-	bool pass_input;	      /* otherwise standard input is left unread */
+	bool make_directory;	      /* if it does not exist */
+	const char *user; /* USER[:GROUP], by name or number; NULL for the agent's own */
+	bool pass_input;  /* otherwise standard input is left unread */
 	/* A bit for each standard stream to put on a terminal. Keys typed there pass raw. */
 	unsigned int terminal_streams;
 
-	/* Zero means for ever. */
+	/* Zero means for ever. After the last two, the command and its descendants are killed. */
 	uint64_t start_timeout_ms; /* for the agent to start the command */
 	uint64_t grace_ms;	   /* for the command to end after SIGHUP, INT, QUIT or TERM */
+	uint64_t timeout_ms; /* for all of it, whatever the agent and the output's reader do */
 };
 
 enum relay_end {
@@ -30,7 +36,8 @@ enum relay_end {
 	RELAY_KILLED,
 	RELAY_OUT_OF_MEMORY, /* killed by the guest's kernel */
 	RELAY_INTERRUPTED,   /* by a signal, before the start or with the grace used up */
-	RELAY_CANCELLED,     /* one of the caller's own handlers called loop_quit() */
+	RELAY_TIMED_OUT,
+	RELAY_CANCELLED, /* one of the caller's own handlers called loop_quit() */
 
 	/* These three fill in the error. */
 	RELAY_FAILED, /* the command could not be run, or its output not be written */
@@ -40,7 +47,8 @@ enum relay_end {
 
 struct relay_result {
 	enum relay_end end;
-	int exit_code; /* as a shell's: the command's own, 128 + a signal, 125, 126 or 127 */
+	int exit_code;	     /* as a shell's: the command's own, 128 + a signal, or 124 to 127 */
+	unsigned int limits; /* a set of enum agent_limit: those hit while the command ran */
 };
 
 /* The signals that are passed on. Block them early, and relay_run() will see those that came. */

@@ -23,7 +23,7 @@ def descriptors(agent):
 
 def test_agent_greets_with_its_version(local_agent):
     with local_agent.session() as session:
-        assert session.version == 1
+        assert session.version == 2
 
 
 def test_arguments_variables_and_directory_arrive_exactly(local_agent, tmp_path):
@@ -51,6 +51,9 @@ def test_streams_are_binary_safe_and_kept_apart(local_agent):
     (["/etc/passwd"], {}, 126, "cannot run /etc/passwd: Permission denied"),
     (["/"], {}, 126, "cannot run /"),
     (["true"], {"cwd": "/nowhere"}, 125, "cannot enter the directory /nowhere"),
+    (["true"], {"user": "no-such-user"}, 125, "there is no user no-such-user"),
+    (["true"], {"user": "4294967295"}, 125, "there is no user 4294967295"),
+    (["true"], {"user": "0:no-such-group"}, 125, "there is no group no-such-group"),
     ([], {}, 125, "no arguments"),
 ])
 def test_last_frame_says_how_the_command_ended(local_agent, command, options, status, failure):
@@ -78,6 +81,18 @@ def test_signal_sent_with_exec_is_not_lost(local_agent):
     with local_agent.session() as session:
         session.socket.sendall(EXEC_CAT + frame(Frame.SIGNAL, words(signal.SIGTERM)))
         assert session.wait().status == 128 + signal.SIGTERM
+
+
+def test_time_limit_holds_without_the_host(local_agent):
+    with local_agent.session() as session:
+        session.send(Frame.TIME_LIMIT, words(200, 0))
+        session.start(["sleep", "1000"])
+    wait_until(lambda: not Path(f"/proc/{session.pid}").exists(), "the command to be killed")
+
+
+def test_limits_are_reported_only_on_request(local_agent):
+    assert local_agent.run("true").limits is None
+    assert local_agent.run("true", watch_limits=True).limits is not None
 
 
 def test_closing_an_output_gives_its_writer_sigpipe(local_agent):

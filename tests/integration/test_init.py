@@ -18,6 +18,11 @@ def test_init_refuses_to_run_on_a_host():
     assert done.returncode == 1 and b"only as PID 1" in done.stderr
 
 
+def test_image_needs_a_disk():
+    done = subprocess.run([INIT, "--image", "/dev/vda"], capture_output=True)
+    assert done.returncode == 1 and b"go together" in done.stderr
+
+
 @pytest.fixture(scope="module")
 def guest():
     with Guest(monitor=Monitor("--boot-timer"), boot_args="strayword -- --boot-timer") as guest:

@@ -18,7 +18,8 @@ from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import RELAY, Listener, Terminal
 
 DATA = random.Random(2).randbytes(5 << 20)
-HELLO = frame(Frame.HELLO, MAGIC + words(1))
+HELLO = frame(Frame.HELLO, MAGIC + words(2))
+OLD_HELLO = frame(Frame.HELLO, MAGIC + words(1))
 STARTED = HELLO + frame(Frame.STARTED, words(2))
 
 
@@ -100,12 +101,39 @@ def test_nohup_keeps_a_hang_up_from_the_command(local_agent):
         assert process.communicate(b"alive", DEADLINE_S)[0] == b"alive"
 
 
-def test_command_that_ignores_a_signal_has_only_the_grace(local_agent):
-    script = "trap '' INT; echo ready; cat"
-    with running(relay(local_agent, script, "--input", "--grace=50"), stdin=PIPE) as process:
-        assert process.stdout.readline() == b"ready\n"
+def is_gone(pid):
+    return not Path(f"/proc/{int(pid)}").exists()
+
+
+def test_command_that_ignores_a_signal_is_killed_after_the_grace(local_agent):
+    script = "trap '' INT; echo $$; exec sleep 1000"
+    with running(relay(local_agent, script, "--grace=50")) as process:
+        pid = process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(DEADLINE_S) == 130
+    wait_until(lambda: is_gone(pid), "the command to be killed")
+
+
+def test_time_limit_kills_the_command_and_keeps_its_output(local_agent):
+    done = run(relay(local_agent, "trap '' TERM; echo $$; exec sleep 1000", "--timeout=1500"))
+    assert (done.returncode, done.stderr) == (124, b"")
+    wait_until(lambda: is_gone(done.stdout), "the command to be killed")
+
+
+def test_time_limit_holds_against_a_stalled_reader(local_agent):
+    with running(relay(local_agent, "exec yes", "--timeout=300")) as process:
+        assert process.wait(DEADLINE_S) == 124
+
+
+def test_time_limit_may_be_as_long_as_any(local_agent):
+    assert run(relay(local_agent, "sleep 0.1; exit 3", f"--timeout={2**64 - 1}")).returncode == 3
+
+
+def test_missing_directory_is_made_on_request(local_agent, tmp_path):
+    directory = tmp_path / "a/b"
+    assert run(relay(local_agent, "pwd", "--directory", directory)).returncode == 125
+    done = run(relay(local_agent, "pwd", "--directory", directory, "--make-directory"))
+    assert done.stdout == bytes(directory) + b"\n"
 
 
 @pytest.mark.parametrize("inherited", [[], ["env", "--block-signal=ALRM"]], ids=["plain", "masked"])
@@ -186,6 +214,32 @@ def test_stream_that_ends_early_is_never_a_success(liar, said):
 def test_silent_agent_is_given_up_on(liar):
     code, _, stderr = answer(liar, HELLO, "--start-timeout=50")
     assert code == 125 and b"did not answer in time" in stderr
+
+
+@pytest.mark.parametrize("said", [b"", STARTED], ids=["silent", "started"])
+def test_time_limit_holds_against_an_agent_that_does_not_answer(liar, said):
+    assert answer(liar, said, "--timeout=100") == (124, b"", b"")
+
+
+def test_limits_that_were_hit_are_passed_on(liar):
+    said = STARTED + frame(Frame.LIMITS, words(0xF6)) + frame(Frame.EXITED, words(1))
+    assert answer(liar, said) == (1, b"", b"relay: limits 6\n")
+
+
+def test_agent_of_version_1_is_sent_only_frames_that_it_knows(liar):
+    with running(relay(liar, "true", "--timeout=1000", "--make-directory")) as process:
+        with liar.socket.accept()[0] as stream, stream.makefile("rb") as heard:
+            stream.sendall(OLD_HELLO + frame(Frame.STARTED, words(2)))
+            expected = b"".join([*(frame(Frame.ARGUMENT, word) for word in (b"sh", b"-c", b"true")),
+                                 frame(Frame.EXEC), frame(Frame.CLOSE, words(0)),
+                                 frame(Frame.SIGNAL, words(signal.SIGKILL))])
+            assert heard.read(len(expected)) == expected
+        assert process.wait(DEADLINE_S) == 124
+
+
+def test_agent_of_version_1_never_runs_as_root_what_was_meant_for_a_user(liar):
+    code, _, stderr = answer(liar, OLD_HELLO, "--user=nobody")
+    assert code == 125 and b"too old" in stderr
 
 
 def test_agent_of_a_later_version_is_understood(liar):

@@ -22,7 +22,7 @@ int main(void)
 	static struct loop loop;
 	struct error error;
 
-	if (loop_init(&loop, &error) < 0 || agent_init(&agent, &loop, &error) < 0)
+	if (loop_init(&loop, &error) < 0 || agent_init(&agent, &loop, NULL, &error) < 0)
 		errx(EXIT_FAILURE, "%s", error.message);
 	if (watch_start(&listener, &loop, STDIN_FILENO, EPOLLIN, accept_host) < 0)
 		err(EXIT_FAILURE, "cannot watch standard input");

@@ -20,6 +20,10 @@ static const struct option_spec options[] = {
 	{ "terminal", "STREAMS", option_u64, FIELD(terminal_streams) },
 	{ "start-timeout", "MS", option_u64, FIELD(command.start_timeout_ms) },
 	{ "grace", "MS", option_u64, FIELD(command.grace_ms) },
+	{ "timeout", "MS", option_u64, FIELD(command.timeout_ms) },
+	{ "user", "USER", option_string, FIELD(command.user) },
+	{ "directory", "PATH", option_string, FIELD(command.directory) },
+	{ "make-directory", NULL, option_switch, FIELD(command.make_directory) },
 	{ 0 },
 };
 
@@ -44,5 +48,7 @@ int main(int argc, char **argv)
 
 	if (error.message[0])
 		warnx("%s", error.message);
+	if (result.limits)
+		warnx("limits %u", result.limits);
 	return result.exit_code;
 }

@@ -11,7 +11,7 @@
 static const char *const kernel_directories[] = { "/dev", "/proc", "/sys" };
 
 static const char *const measured_programs[] = { "hutch", "hutch-jailer", "hutch-vmm" };
-static const char *const measured_guest_files[] = { "rootfs.img", "vmlinux" };
+static const char *const measured_guest_files[] = { "initrd.img", "rootfs.img", "vmlinux" };
 
 static bool is_within(const char *path, const char *directory)
 {

@@ -44,7 +44,7 @@ static int serve(struct error *err)
 	static struct agent agent;
 
 	if (system_set_up(err) < 0 || loop_init(&loop, err) < 0 ||
-	    agent_init(&agent, &loop, err) < 0)
+	    agent_init(&agent, &loop, NULL, err) < 0)
 		return -1;
 
 	start_heartbeat();

@@ -15,9 +15,14 @@ PAYLOAD_MAX = 128 * 1024
 
 class Frame(enum.IntEnum):
     ARGUMENT, VARIABLE, DIRECTORY, TERMINAL, EXEC = range(1, 6)
-    STDIN, CLOSE, SIGNAL, RESIZE = range(32, 36)
-    HELLO, STARTED, CREDIT, STDOUT, STDERR, SCREEN = range(128, 134)
+    USER, ASSIGN, SHUT_DOWN, MAKE_DIRECTORY, TIME_LIMIT, WATCH_LIMITS = range(6, 12)
+    STDIN, CLOSE, SIGNAL, RESIZE, KILL = range(32, 37)
+    HELLO, STARTED, CREDIT, STDOUT, STDERR, SCREEN, LIMITS = range(128, 135)
     EXITED, KILLED, FAILED = range(160, 163)
+
+
+class Limit(enum.IntFlag):
+    MEMORY, DISK, PROCESSES = 1, 2, 4
 
 
 def words(*values):
@@ -55,6 +60,7 @@ class Result:
     screen: bytes
     failure: str
     out_of_memory: bool
+    limits: Limit  # None unless they were watched
 
     @property
     def text(self):
@@ -70,7 +76,7 @@ class Session:
         self.reader = stream.makefile("rb")
         self.output = {kind: bytearray() for kind in (Frame.STDOUT, Frame.STDERR, Frame.SCREEN)}
         self.credit = 0
-        self.pid = self.result = None
+        self.pid = self.result = self.limits = None
         kind, payload = self.receive()
         assert (kind, payload[:4]) == (Frame.HELLO, MAGIC)
         (self.version,) = struct.unpack_from("<I", payload, 4)
@@ -99,7 +105,8 @@ class Session:
         return Frame(kind), self._read(length)
 
     def _finish(self, status, failure="", out_of_memory=False):
-        self.result = Result(status, *map(bytes, self.output.values()), failure, out_of_memory)
+        self.result = Result(status, *map(bytes, self.output.values()), failure, out_of_memory,
+                             self.limits)
 
     def step(self):
         """Takes in one frame."""
@@ -112,6 +119,8 @@ class Session:
             self.pid = word
         elif kind == Frame.CREDIT:
             self.credit += word
+        elif kind == Frame.LIMITS:
+            self.limits = Limit(word)
         elif kind == Frame.EXITED:
             self._finish(word)
         elif kind == Frame.KILLED:
@@ -120,7 +129,7 @@ class Session:
             assert kind == Frame.FAILED
             self._finish(word, failure=payload[4:].decode(errors="replace"))
 
-    def start(self, argv, env=None, cwd=None, terminal=None):
+    def start(self, argv, env=None, cwd=None, terminal=None, user=None, watch_limits=False):
         """`terminal` is (rows, columns, a bit for each standard stream)."""
         frames = [frame(Frame.ARGUMENT, os.fsencode(argument)) for argument in argv]
         for name, value in (env or {}).items():
@@ -129,6 +138,10 @@ class Session:
             frames.append(frame(Frame.DIRECTORY, os.fsencode(cwd)))
         if terminal:
             frames.append(frame(Frame.TERMINAL, words(*terminal)))
+        if user:
+            frames.append(frame(Frame.USER, user.encode()))
+        if watch_limits:
+            frames.append(frame(Frame.WATCH_LIMITS))
         self.socket.sendall(b"".join(frames) + frame(Frame.EXEC))
         while not self.pid and not self.result:
             self.step()
@@ -175,6 +188,12 @@ class Client:
         """Starts a shell command, or a list of arguments. Returns its Session, to close."""
         argv = ["sh", "-c", command] if isinstance(command, str) else command
         return self.session().start(argv, **options)
+
+    def request(self, kind, payload=b""):
+        """Makes a request that is no command. Returns a Result."""
+        with self.session() as session:
+            session.send(kind, payload)
+            return session.wait()
 
     def run(self, command, input=b"", **options):
         """Returns a Result, with `status`, `stdout` and `stderr`."""
