@@ -84,7 +84,7 @@ def count_tests_for_lab(directory: Path, arguments: list[str]) -> int:
 
 
 def run_on_host(directory: Path, arguments: list[str]) -> Counter[str]:
-    tally: Counter[str] = Counter() if arguments else run_unit_tests()
+    tally: Counter[str] = Counter() if arguments or IS_CROSS_BUILD else run_unit_tests()
     report = directory / "host.xml"
     status = subprocess.call(pytest_command(f"--junit-xml={report}", *arguments))
     return tally + count_junit_report(report, status)
@@ -104,12 +104,6 @@ def follow(process: subprocess.Popen[bytes], output: BinaryIO) -> None:
 def lab_command(report: Path, arguments: list[str]) -> list[str]:
     pytest = pytest_command(f"--junit-xml={report}", *arguments)
     return ["tools/start-lab", "--log", str(BUILD / "lab.log"), "--", *pytest]
-
-
-def run_in_lab(directory: Path, arguments: list[str]) -> Counter[str]:
-    report = directory / "lab.xml"
-    status = subprocess.call(lab_command(report, arguments), stdin=subprocess.DEVNULL)
-    return count_junit_report(report, status)
 
 
 def run_everywhere(directory: Path, arguments: list[str]) -> Counter[str]:
@@ -135,10 +129,11 @@ def main(arguments: list[str]) -> int:
     os.chdir(CHECKOUT)
     # Looking for plug-ins takes seconds in the lab, and those found would differ between hosts.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    # Collecting here then leaves the modules compiled, which spares the lab most of a minute.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # In the checkout, because the lab shares that.
     with tempfile.TemporaryDirectory(prefix="reports-", dir=BUILD) as directory:
-        run = run_in_lab if IS_CROSS_BUILD else run_everywhere
-        tally = run(Path(directory), arguments)
+        tally = run_everywhere(Path(directory), arguments)
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
     return 1 if tally["failed"] or tally.total() == 0 else 0
 

@@ -40,6 +40,8 @@ def markers_that_cannot_run_here():
 
 
 def misplaced(items):
+    if IS_CROSS_BUILD and not IN_LAB:
+        return items
     markers = markers_that_cannot_run_here()
     return [item for item in items if any(m.name in markers for m in item.iter_markers())]
 

@@ -4,13 +4,13 @@ make every call fail or do nothing, in case a filter lets it through.
 """
 
 import mmap
-import platform
 import signal
 import socket
 import termios
 
 import pytest
 
+from harness.arch import ARCH
 from harness.jail import PROBE, Probe
 
 JAIL, SETUP, RUNNING, IO, VCPU = range(5)
@@ -36,7 +36,7 @@ NEVER = [
     f"socket {socket.AF_INET:d} {socket.SOCK_STREAM:d} -1",
     f"socket {socket.AF_NETLINK:d} {socket.SOCK_RAW:d} -1",
     f"socket {socket.AF_UNIX:d} {socket.SOCK_DGRAM:d} -1",
-    *[str(X32_GETPID)] * (platform.machine() == "x86_64"),
+    *[str(X32_GETPID)] * (ARCH == "x86_64"),
 ]
 
 # A command, and the only policies that allow it.

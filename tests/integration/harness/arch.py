@@ -4,12 +4,14 @@ What the tests must know of the architecture that they run on, as Firecracker do
 A test of something that only one architecture has is marked `aarch64` or `x86_64`.
 """
 
+import os
 import platform
 
 MIB = 1 << 20
 GIB = 1 << 30
 
-ARCH = platform.machine()
+# ./dev test --arch collects on this host the tests that its lab will run.
+ARCH = os.environ.get("HUTCH_ARCH") or platform.machine()
 OTHER_ARCH = {"aarch64": "x86_64", "x86_64": "aarch64"}[ARCH]
 ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
 
