@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "devices/i8042.h"
 #include "devices/mmds.h"
+#include "devices/pl031.h"
 #include "devices/serial.h"
 
 #define append(line, ...) text_append(line, METRICS_LINE_SIZE, __VA_ARGS__)
@@ -62,6 +63,7 @@ static const struct group {
 	{ "patch_api_requests", api_patch_metrics, &api_counts.patch },
 	{ "pmem", pmem_metrics },
 	{ "put_api_requests", api_put_metrics, &api_counts.put },
+	{ "rtc", pl031_metrics, &pl031_counts },
 	{ "seccomp", signal_seccomp_metrics, &signal_counts },
 	{ "signals", signal_metrics, &signal_counts },
 	{ "uart", serial_metrics, &serial_counts },

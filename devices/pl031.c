@@ -8,6 +8,10 @@ enum {
 	REGISTER_MATCH = 0x04,
 	REGISTER_LOAD = 0x08,
 	REGISTER_CONTROL = 0x0c,
+	REGISTER_INTERRUPT_MASK = 0x10,
+	REGISTER_RAW_STATUS = 0x14,
+	REGISTER_MASKED_STATUS = 0x18,
+	REGISTER_INTERRUPT_CLEAR = 0x1c,
 	REGISTER_IDS = 0xfe0,
 };
 
@@ -22,6 +26,21 @@ const struct state_field pl031_state[] = {
 	STATE_UINT(3, struct pl031, match),
 	STATE_END,
 };
+
+struct pl031_counts pl031_counts;
+
+const struct metric_field pl031_metrics[] = {
+	METRIC_COUNTER(struct pl031_counts, error_count),
+	METRIC_COUNTER(struct pl031_counts, missed_read_count),
+	METRIC_COUNTER(struct pl031_counts, missed_write_count),
+	METRIC_END,
+};
+
+static void count_miss(metric *kind)
+{
+	metric_count(kind);
+	metric_count(&pl031_counts.error_count);
+}
 
 static uint32_t host_time_s(void)
 {
@@ -41,8 +60,15 @@ static uint64_t pl031_read(struct io_device *io, uint64_t offset, unsigned int s
 		return rtc->loaded;
 	case REGISTER_CONTROL:
 		return CONTROL_STARTED;
+	case REGISTER_INTERRUPT_MASK:
+	case REGISTER_RAW_STATUS:
+	case REGISTER_MASKED_STATUS:
+		return 0;
 	default:
-		return offset >= REGISTER_IDS ? ids[(offset - REGISTER_IDS) / sizeof(uint32_t)] : 0;
+		if (offset >= REGISTER_IDS)
+			return ids[(offset - REGISTER_IDS) / sizeof(uint32_t)];
+		count_miss(&pl031_counts.missed_read_count);
+		return 0;
 	}
 }
 
@@ -50,11 +76,20 @@ static void pl031_write(struct io_device *io, uint64_t offset, unsigned int size
 {
 	struct pl031 *rtc = container_of(io, struct pl031, io);
 
-	if (offset == REGISTER_MATCH) {
+	switch (offset) {
+	case REGISTER_MATCH:
 		rtc->match = (uint32_t)value;
-	} else if (offset == REGISTER_LOAD) {
+		break;
+	case REGISTER_LOAD:
 		rtc->loaded = (uint32_t)value;
 		rtc->offset_s = (uint32_t)value - host_time_s();
+		break;
+	case REGISTER_CONTROL:
+	case REGISTER_INTERRUPT_MASK:
+	case REGISTER_INTERRUPT_CLEAR:
+		break;
+	default:
+		count_miss(&pl031_counts.missed_write_count);
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/formats/state.h"
+#include "base/metrics.h"
 #include "devices/io.h"
 
 #define PL031_SIZE 0x1000
@@ -19,3 +20,12 @@ void pl031_init(struct pl031 *rtc);
 
 /* Any values are valid. */
 extern const struct state_field pl031_state[];
+
+/* Accesses to what is not a register, or cannot be accessed that way. The first is their sum. */
+extern struct pl031_counts {
+	metric error_count;
+	metric missed_read_count;
+	metric missed_write_count;
+} pl031_counts;
+
+extern const struct metric_field pl031_metrics[];

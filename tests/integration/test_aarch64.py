@@ -7,6 +7,7 @@ import pytest
 
 from harness.arch import GIB, HOLE_END, HOLE_START, MIB, RAM_START
 from harness.bare import BareGuest
+from harness.metrics import Metrics
 from harness.monitor import wait_until
 from harness.snapshot import Snapshot, StateFile
 
@@ -47,6 +48,13 @@ def test_real_time_clock_follows_the_host_from_where_it_was_set(spawn_bare, snap
     guest.run("write32", RTC_LOAD, 1000)
     clone = snapshots("a").take(guest).load(spawn_bare())
     assert 1000 <= clone.run("read32", RTC_DATA)[0] <= 1001 + time.time() - start
+
+
+def test_misuse_of_the_real_time_clock_is_counted(bare):
+    metrics = Metrics(bare)
+    bare.boot().run("read32", RTC_DATA)
+    bare.run("write32", RTC_DATA, 1)
+    assert metrics.flush()["rtc"] == dict(error_count=1, missed_read_count=0, missed_write_count=1)
 
 
 @pytest.mark.smoke

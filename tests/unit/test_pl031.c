@@ -78,4 +78,7 @@ TEST(test_pl031_ignores_writes_to_any_other_byte)
 		rtc.io.read(&rtc.io, offset, 1);
 	}
 	ck_assert(!rtc.offset_s && !rtc.loaded && !rtc.match);
+	ck_assert_uint_eq(pl031_counts.missed_read_count, IDS - 7);
+	ck_assert_uint_eq(pl031_counts.missed_write_count, PL031_SIZE - 5);
+	ck_assert_uint_eq(pl031_counts.error_count, IDS - 7 + PL031_SIZE - 5);
 }
