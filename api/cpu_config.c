@@ -1,10 +1,13 @@
 #include "api/cpu_config.h"
 
+#include <errno.h>
+
 #include "base/text.h"
 #include "base/text_list.h"
 
 #define TEXT_SIZE 160 /* for 64 bits, each followed by `_` */
 #define EDITS_MAX 16  /* of one leaf */
+#define FEATURE_WORDS 7
 
 /* The request, with its numbers and bitmaps still in text. */
 struct register_text {
@@ -20,8 +23,9 @@ struct leaf_text {
 	struct register_text registers[EDITS_MAX];
 };
 
-struct msr_text {
-	char index[TEXT_SIZE];
+/* An MSR on x86_64, or any register on aarch64. */
+struct addressed_text {
+	char address[TEXT_SIZE];
 	char bitmap[TEXT_SIZE];
 };
 
@@ -29,8 +33,12 @@ struct cpu_text {
 	struct buf capabilities;
 	unsigned int leaf_count;
 	unsigned int msr_count;
+	unsigned int reg_count;
+	unsigned int feature_count;
 	struct leaf_text leaves[CPU_MODIFIERS_MAX];
-	struct msr_text msrs[CPU_MODIFIERS_MAX];
+	struct addressed_text msrs[CPU_MODIFIERS_MAX];
+	struct addressed_text regs[CPU_MODIFIERS_MAX];
+	struct register_text features[FEATURE_WORDS];
 };
 
 /* clang-format off */
@@ -64,15 +72,26 @@ static const struct field leaf_element = {
 	.fields = leaf_schema
 };
 
-static const struct field msr_schema[] = {
-	{ "addr", FIELD_STRING, STORED(struct msr_text, index), FIELD_REQUIRED },
-	{ "bitmap", FIELD_STRING, STORED(struct msr_text, bitmap), FIELD_REQUIRED },
+static const struct field addressed_schema[] = {
+	{ "addr", FIELD_STRING, STORED(struct addressed_text, address), FIELD_REQUIRED },
+	{ "bitmap", FIELD_STRING, STORED(struct addressed_text, bitmap), FIELD_REQUIRED },
 	{ 0 }
 };
 
-static const struct field msr_element = {
-	"", FIELD_OBJECT, .size = sizeof(struct msr_text), FIELD_REQUIRED | FIELD_OPEN,
-	.fields = msr_schema
+static const struct field addressed_element = {
+	"", FIELD_OBJECT, .size = sizeof(struct addressed_text), FIELD_REQUIRED | FIELD_OPEN,
+	.fields = addressed_schema
+};
+
+static const struct field feature_schema[] = {
+	{ "index", FIELD_UINT, STORED(struct register_text, index), FIELD_REQUIRED },
+	{ "bitmap", FIELD_STRING, STORED(struct register_text, bitmap), FIELD_REQUIRED },
+	{ 0 }
+};
+
+static const struct field feature_element = {
+	"", FIELD_OBJECT, .size = sizeof(struct register_text), FIELD_REQUIRED | FIELD_OPEN,
+	.fields = feature_schema
 };
 
 static const struct field capability_element = { "", FIELD_STRING, .flags = FIELD_REQUIRED };
@@ -83,24 +102,28 @@ static const struct field cpu_schema[] = {
 	{ "cpuid_modifiers", FIELD_ARRAY, STORED(struct cpu_text, leaves), FIELD_NOT_NULL,
 	  COUNTED(struct cpu_text, leaf_count), .fields = &leaf_element },
 	{ "msr_modifiers", FIELD_ARRAY, STORED(struct cpu_text, msrs), FIELD_NOT_NULL,
-	  COUNTED(struct cpu_text, msr_count), .fields = &msr_element },
+	  COUNTED(struct cpu_text, msr_count), .fields = &addressed_element },
+	{ "reg_modifiers", FIELD_ARRAY, STORED(struct cpu_text, regs), FIELD_NOT_NULL,
+	  COUNTED(struct cpu_text, reg_count), .fields = &addressed_element },
+	{ "vcpu_features", FIELD_ARRAY, STORED(struct cpu_text, features), FIELD_NOT_NULL,
+	  COUNTED(struct cpu_text, feature_count), .fields = &feature_element },
 	{ 0 }
 };
 /* clang-format on */
 
-static int parse_number(const char *field, const char *text, uint32_t *number, struct error *err)
+static int parse_number(const char *field, const char *text, unsigned int width, uint64_t *number,
+			struct error *err)
 {
 	const char *hex = text_after(text, "0x"), *digits = hex ?: text_after(text, "0b");
 
 	if (digits && *digits && !digits[strspn(digits, hex ? "0123456789abcdefABCDEF" : "01")]) {
-		unsigned long long value = strtoull(digits, NULL, hex ? 16 : 2);
-
-		*number = (uint32_t)value;
-		if (value <= UINT32_MAX)
+		errno = 0;
+		*number = strtoull(digits, NULL, hex ? 16 : 2);
+		if (!errno && *number <= UINT64_MAX >> (64 - width))
 			return 0;
 	}
-	return error_set(err, "%s must be 0x or 0b and a number of up to 32 bits, not '%s'", field,
-			 text);
+	return error_set(err, "%s must be 0x or 0b and a number of up to %u bits, not '%s'", field,
+			 width, text);
 }
 
 /* Lays a bitmap, whose last character is bit 0, over what `edit` does already. */
@@ -138,10 +161,12 @@ static int parse_capability(const char *text, struct capability_rule *rule, stru
 static int parse_leaf(const struct leaf_text *text, struct cpuid_modifier *modifier,
 		      struct error *err)
 {
-	modifier->flags = text->flags;
-	if (parse_number("leaf", text->leaf, &modifier->leaf, err) < 0 ||
-	    parse_number("subleaf", text->subleaf, &modifier->subleaf, err) < 0)
+	uint64_t leaf, subleaf;
+
+	if (parse_number("leaf", text->leaf, 32, &leaf, err) < 0 ||
+	    parse_number("subleaf", text->subleaf, 32, &subleaf, err) < 0)
 		return -1;
+	*modifier = (struct cpuid_modifier){ (uint32_t)leaf, (uint32_t)subleaf, text->flags };
 	for (unsigned int i = 0; i < text->count; i++) {
 		const struct register_text *reg = &text->registers[i];
 
@@ -149,6 +174,14 @@ static int parse_leaf(const struct leaf_text *text, struct cpuid_modifier *modif
 			return error_prefix(err, "modifiers[%u]", i);
 	}
 	return 0;
+}
+
+static int parse_addressed(const struct addressed_text *text, unsigned int address_width,
+			   struct register_modifier *modifier, struct error *err)
+{
+	if (parse_number("addr", text->address, address_width, &modifier->address, err) < 0)
+		return -1;
+	return parse_bitmap(text->bitmap, 64, &modifier->edit, err);
 }
 
 static int parse(const struct cpu_text *text, struct cpu_config *config, struct error *err)
@@ -163,9 +196,13 @@ static int parse(const struct cpu_text *text, struct cpu_config *config, struct 
 			return error_prefix(err, "cpuid_modifiers[%u]", i);
 	config->msr_count = text->msr_count;
 	for (unsigned int i = 0; i < text->msr_count; i++)
-		if (parse_number("addr", text->msrs[i].index, &config->msrs[i].index, err) < 0 ||
-		    parse_bitmap(text->msrs[i].bitmap, 64, &config->msrs[i].edit, err) < 0)
+		if (parse_addressed(&text->msrs[i], 32, &config->msrs[i], err) < 0)
 			return error_prefix(err, "msr_modifiers[%u]", i);
+	config->reg_count = text->reg_count;
+	for (unsigned int i = 0; i < text->reg_count; i++)
+		if (parse_addressed(&text->regs[i], 64, &config->regs[i], err) < 0)
+			return error_prefix(err, "reg_modifiers[%u]", i);
+	config->has_vcpu_features = text->feature_count;
 	return 0;
 }
 

@@ -765,10 +765,16 @@ components:
                       maxLength: 159
                       pattern: '^(0b)?[01x_]*$'
                       description: An `x` keeps the bit. The last character is bit 0.
-        msr_modifiers:
+        msr_modifiers: &addressed
           type: array
           maxItems: 256
           items: {type: object, required: [addr, bitmap], properties: {addr: *number, bitmap: *bitmap}}
+        reg_modifiers: {<<: *addressed, description: On aarch64 only. The two above are on x86_64 only.}
+        vcpu_features:
+          type: array
+          maxItems: 7
+          description: Refused unless it is empty.
+          items: {type: object, required: [index, bitmap], properties: {index: *u32, bitmap: *bitmap}}
 
     Balloon:
       type: object

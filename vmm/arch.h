@@ -5,6 +5,7 @@
 #include "boot/boot.h"
 #include "vmm/kvm.h"
 
+struct cpu_config;
 struct machine_config;
 struct snapshot_source;
 struct vcpu;
@@ -12,7 +13,6 @@ struct vm;
 
 struct arch_layout {
 	uint32_t elf_machine;
-	bool has_cpuid; /* and MSRs, to which arch_prepare_boot() applies the spec's modifiers */
 	/* RAM fills these in turn. The last one that is in use has room for any size. */
 	struct guest_region ram[GUEST_REGIONS_MAX];
 	uint64_t boot_timer;
@@ -34,6 +34,7 @@ struct arch_machine;
 
 /* These refuse what only another architecture has. */
 MUST_CHECK int arch_check_machine(const struct machine_config *config, struct error *err);
+MUST_CHECK int arch_check_cpu(const struct cpu_config *config, struct error *err);
 MUST_CHECK int arch_check_restore(const struct snapshot_source *source, struct error *err);
 /* The argument of KVM_CREATE_VM. */
 unsigned long arch_vm_type(const struct kvm *kvm);

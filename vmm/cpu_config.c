@@ -23,7 +23,7 @@ static const struct state_field cpuid_state[] = {
 	STATE_END,
 };
 
-/* What the MSR modifiers did is in the vCPUs' state. */
+/* What the modifiers of registers did is in the vCPUs' state. */
 const struct state_field cpu_config_state[] = {
 	STATE_ARRAY(1, struct cpu_config, capabilities, capability_count, capability_state),
 	STATE_ARRAY(2, struct cpu_config, cpuid, cpuid_count, cpuid_state),

@@ -25,8 +25,8 @@ struct cpuid_modifier {
 	struct bit_edit registers[CPUID_REGISTERS]; /* EAX to EDX */
 };
 
-struct msr_modifier {
-	uint32_t index;
+struct register_modifier {
+	uint64_t address; /* an MSR's index, or KVM's id of an Arm register */
 	struct bit_edit edit;
 };
 
@@ -35,9 +35,12 @@ struct cpu_config {
 	unsigned int capability_count;
 	unsigned int cpuid_count;
 	unsigned int msr_count;
+	unsigned int reg_count;
+	bool has_vcpu_features;
 	struct capability_rule capabilities[CPU_CAPABILITIES_MAX];
 	struct cpuid_modifier cpuid[CPU_MODIFIERS_MAX];
-	struct msr_modifier msrs[CPU_MODIFIERS_MAX];
+	struct register_modifier msrs[CPU_MODIFIERS_MAX];
+	struct register_modifier regs[CPU_MODIFIERS_MAX];
 };
 
 extern const struct state_field cpu_config_state[];

@@ -65,9 +65,8 @@ int spec_set_machine(struct vm_spec *spec, const struct machine_config *config, 
 
 int spec_set_cpu(struct vm_spec *spec, const struct cpu_config *config, struct error *err)
 {
-	if (!arch_layout.has_cpuid && (config->cpuid_count || config->msr_count))
-		return error_set(err, "%s are supported on x86_64 only",
-				 config->cpuid_count ? "cpuid_modifiers" : "msr_modifiers");
+	if (arch_check_cpu(config, err) < 0)
+		return -1;
 	if (!spec->cpu)
 		spec->cpu = malloc(sizeof(*config));
 	if (!spec->cpu)

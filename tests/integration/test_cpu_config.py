@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from harness.arch import OTHER_ARCH
 from harness.bare import boot_source
 from harness.monitor import BUILD, IN_LAB
 from harness.snapshot import StateFile
@@ -16,6 +17,8 @@ START = {"action_type": "InstanceStart"}
 REGISTERS = ["eax", "ebx", "ecx", "edx"]
 BRAND = 0x80000002
 SYSENTER_CS = 0x174
+ID_AA64ISAR0, FPCR = 0x603000000013C030, 0x60200000001000D5
+WITH_SVE = {"vcpu_features": [{"index": 0, "bitmap": "0b1xxxx"}]}
 
 
 def leaf(number, register, *bitmaps, subleaf=0):
@@ -26,6 +29,10 @@ def leaf(number, register, *bitmaps, subleaf=0):
 
 def msr(address, *bitmaps):
     return {"msr_modifiers": [{"addr": address, "bitmap": bitmap} for bitmap in bitmaps]}
+
+
+def reg(address, *bitmaps):
+    return {"reg_modifiers": msr(hex(address), *bitmaps)["msr_modifiers"]}
 
 
 def saved_cpuid(snapshot):
@@ -50,16 +57,49 @@ def saved_msrs(snapshot):
     (msr("16", "1"), "msr_modifiers[0]: addr must be 0x or 0b"),
     (msr("0x", "1"), "addr must be"),
     (msr("0x10", "1" * 65), "up to 64"),
+    (msr(hex(1 << 32), "1"), "up to 32 bits"),
+    (reg(1 << 64, "1"), "reg_modifiers[0]: addr must be 0x or 0b and a number of up to 64 bits"),
 ])
 def test_malformed_configuration_is_refused_by_place(monitor, config, cause):
     assert cause in monitor.request("PUT", "/cpu-config", config).fault
 
 
+def test_fields_of_the_other_architecture_are_refused_by_name_unless_empty(monitor):
+    for config in {
+        "aarch64": [reg(ID_AA64ISAR0, "0"), WITH_SVE],
+        "x86_64": [leaf(1, "eax", "1"), msr("0x10", "1")],
+    }[OTHER_ARCH]:
+        field, = config
+        fault = monitor.request("PUT", "/cpu-config", config).fault
+        assert f"{field} are supported on {OTHER_ARCH} only" in fault
+        monitor.put("/cpu-config", {field: []})
+
+
 @pytest.mark.aarch64
-@pytest.mark.parametrize("config", [leaf(1, "eax", "1"), msr("0x10", "1")], ids=["cpuid", "msr"])
-def test_modifiers_are_refused_by_name_on_arm(monitor, config):
-    fault = monitor.request("PUT", "/cpu-config", config).fault
-    assert f"{next(iter(config))} are supported on x86_64 only" in fault
+def test_what_arm_cannot_show_is_refused_and_can_be_mended(bare):
+    assert "vcpu_features are not supported" in bare.request("PUT", "/cpu-config", WITH_SVE).fault
+    bare.put("/boot-source", boot_source("shell"))
+    for config, cause in [
+        ({"kvm_capabilities": ["9999"]}, "lacks 9999"),
+        (reg(0x1234, "0"), "reg_modifiers[0]: a guest on this host has no register 0x1234"),
+        (reg(FPCR, "1" + "x" * 32), "only 32 bits"),
+        (reg(ID_AA64ISAR0, "x", "0111_xxxx"), "[1]: this host's KVM refuses these changes: "
+                                              "ID_AA64ISAR0.AES"),
+    ]:
+        bare.put("/cpu-config", config)
+        assert cause in bare.request("PUT", "/actions", START).fault
+    bare.put("/cpu-config", {})
+    assert bare.boot().run("ram")
+
+
+@pytest.mark.aarch64
+def test_hidden_arm_feature_stays_hidden_through_a_restore(spawn_bare, snapshots):
+    plain, = spawn_bare().boot().run("isar0")
+    guest = spawn_bare()
+    guest.put("/machine-config", {"vcpu_count": 2, "mem_size_mib": 32})
+    guest.put("/cpu-config", reg(ID_AA64ISAR0, "0000_xxxx"))
+    clone = snapshots("a").take(guest.boot()).load(spawn_bare())
+    assert guest.run("isar0") == clone.run("isar0") == [plain & ~0xf0] != [plain]
 
 
 @pytest.mark.x86_64
@@ -107,6 +147,7 @@ def test_config_file_takes_the_baseline_by_its_path(spawn_bare, snapshots, tmp_p
 
 
 @pytest.mark.linux
+@pytest.mark.x86_64
 def test_linux_runs_on_the_baseline_and_sees_nothing_beyond_it(boot_linux, snapshots):
     guest = boot_linux(configure=lambda monitor: monitor.put("/cpu-config", BASELINE.read_bytes()))
     flags = set(guest.check("grep -m1 ^flags /proc/cpuinfo").split())

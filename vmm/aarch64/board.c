@@ -51,6 +51,17 @@ int arch_check_machine(const struct machine_config *config, struct error *err)
 	return config->smt ? error_set(err, "smt is supported on x86_64 only") : 0;
 }
 
+int arch_check_cpu(const struct cpu_config *config, struct error *err)
+{
+	if (config->cpuid_count || config->msr_count)
+		return error_set(err, "%s are supported on x86_64 only",
+				 config->cpuid_count ? "cpuid_modifiers" : "msr_modifiers");
+	if (config->has_vcpu_features)
+		return error_set(err, "vcpu_features are not supported yet: guests have no SVE, "
+				      "pointer authentication or performance counters");
+	return 0;
+}
+
 /* All but the first are off, until the guest starts them or their saved state says otherwise. */
 static int initialise_vcpus(struct vm *vm, struct error *err)
 {
@@ -102,8 +113,13 @@ int arch_press_ctrl_alt_del(struct vm *vm, struct error *err)
 /* KVM resets a vCPU to what Linux asks for: EL1, with its interrupts masked and its MMU off. */
 int arch_prepare_boot(struct vm *vm, const struct boot_entry *entry, struct error *err)
 {
+	const struct cpu_config *cpu = vm->spec->cpu;
 	int vcpu_fd = vm->vcpus.all[0].fd;
 
+	FOR_EACH_VCPU(vcpu, &vm->vcpus)
+		for (unsigned int i = 0; cpu && i < cpu->reg_count; i++)
+			if (register_modify(vcpu->fd, &cpu->regs[i], err) < 0)
+				return error_prefix(err, "reg_modifiers[%u]", i);
 	if (register_set(vcpu_fd, CORE_REGISTER(pc), entry->pc, err) < 0)
 		return -1;
 	return register_set(vcpu_fd, CORE_REGISTER(regs[0]), entry->argument, err);

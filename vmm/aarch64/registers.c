@@ -91,7 +91,8 @@ static bool describes_model(uint64_t id)
 	return (id & KVM_REG_ARM_COPROC_MASK) == KVM_REG_ARM_DEMUX; /* the sizes of its caches */
 }
 
-static int name_features(const struct id_register *reg, uint64_t differences, struct error *err)
+static int name_fields(const struct id_register *reg, uint64_t differences, const char *lead,
+		       struct error *err)
 {
 	char names[256] = "";
 
@@ -102,25 +103,48 @@ static int name_features(const struct id_register *reg, uint64_t differences, st
 			text_append(names, sizeof(names), " %s.%.*s", reg->name, length, name);
 		name += length + (name[length] == ' ');
 	}
-	return error_set(err, "this host lacks CPU features as the guest was shown them:%s", names);
+	return error_set(err, "%s:%s", lead, names);
+}
+
+/* Of an ID register, the error is `lead` and the fields that differ from this host's. */
+static int explain_refusal(int vcpu_fd, const struct saved_register *refused, const char *lead,
+			   struct error *err)
+{
+	uint64_t here[2] = { 0 };
+
+	error_errno(err, "KVM refuses %#jx for register %#jx", (uintmax_t)refused->value[0],
+		    (uintmax_t)refused->id);
+	ARRAY_FOR_EACH(reg, id_registers)
+		if (reg->id == refused->id &&
+		    transfer(vcpu_fd, KVM_GET_ONE_REG, reg->id, here) == 0)
+			return name_fields(reg, here[0] ^ refused->value[0], lead, err);
+	return -1;
+}
+
+int register_modify(int vcpu_fd, const struct register_modifier *modifier, struct error *err)
+{
+	struct saved_register reg = { modifier->address };
+
+	if (transfer(vcpu_fd, KVM_GET_ONE_REG, reg.id, reg.value) < 0)
+		return error_set(err, "a guest on this host has no register %#jx",
+				 (uintmax_t)reg.id);
+	if (KVM_REG_SIZE(reg.id) == sizeof(uint32_t) && modifier->edit.mask > UINT32_MAX)
+		return error_set(err, "register %#jx has only 32 bits", (uintmax_t)reg.id);
+	reg.value[0] = bit_edit_apply(modifier->edit, reg.value[0]);
+	if (transfer(vcpu_fd, KVM_SET_ONE_REG, reg.id, reg.value) < 0)
+		return explain_refusal(vcpu_fd, &reg, "this host's KVM refuses these changes", err);
+	return 0;
 }
 
 static int load_register(int vcpu_fd, const struct saved_register *saved, struct error *err)
 {
-	uint64_t here[2] = { 0 };
-
 	if (transfer(vcpu_fd, KVM_SET_ONE_REG, saved->id, saved->value) == 0)
 		return 0;
 	/* A newer kernel lists more registers. A guest that never used one has left it zero. */
 	if (describes_model(saved->id) || (errno == ENOENT && !saved->value[0] && !saved->value[1]))
 		return 0;
-
-	error_errno(err, "KVM refuses %#jx for register %#jx", (uintmax_t)saved->value[0],
-		    (uintmax_t)saved->id);
-	ARRAY_FOR_EACH(reg, id_registers)
-		if (reg->id == saved->id && transfer(vcpu_fd, KVM_GET_ONE_REG, reg->id, here) == 0)
-			return name_features(reg, here[0] ^ saved->value[0], err);
-	return -1;
+	return explain_refusal(vcpu_fd, saved,
+			       "this host lacks CPU features as the guest was shown them", err);
 }
 
 int registers_load(const struct register_list *list, int vcpu_fd, bool is_first, struct error *err)

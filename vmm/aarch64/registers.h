@@ -1,6 +1,7 @@
 /* A vCPU's registers, which KVM reads and writes one at a time, by id. */
 #pragma once
 
+#include "vmm/cpu_config.h"
 #include "vmm/kvm.h"
 
 #define REGISTERS_MAX 1024
@@ -19,6 +20,9 @@ struct register_list {
 };
 
 MUST_CHECK int register_set(int vcpu_fd, uint64_t id, uint64_t value, struct error *err);
+/* Before any vCPU has run, since KVM then fixes the ID registers. */
+MUST_CHECK int register_modify(int vcpu_fd, const struct register_modifier *modifier,
+			       struct error *err);
 
 /* Reads all that KVM lists. */
 MUST_CHECK int registers_save(struct register_list *list, int vcpu_fd, struct error *err);

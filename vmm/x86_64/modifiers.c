@@ -74,13 +74,14 @@ int modifiers_apply_to_cpuid(const struct cpu_config *config, struct cpuid *cpui
 	return 0;
 }
 
-static int modify_msr(const struct msr_modifier *modifier, struct msr_list *saved, int vcpu_fd,
+static int modify_msr(const struct register_modifier *modifier, struct msr_list *saved, int vcpu_fd,
 		      struct error *err)
 {
-	struct kvm_msr_entry *msr = msrs_find(saved, modifier->index);
+	uint32_t index = (uint32_t)modifier->address;
+	struct kvm_msr_entry *msr = msrs_find(saved, index);
 
 	if (!msr)
-		return error_set(err, "a guest on this host has no MSR %#x", modifier->index);
+		return error_set(err, "a guest on this host has no MSR %#x", index);
 	msr->data = bit_edit_apply(modifier->edit, msr->data);
 	return msr_set(vcpu_fd, msr->index, msr->data, err);
 }
@@ -96,9 +97,10 @@ int modifiers_apply_to_msrs(const struct cpu_config *config, struct cpuid *cpuid
 		return -1;
 
 	/* Even unseen by the guest, it would tie a snapshot to hosts with the same immunities. */
-	struct msr_modifier clear = { MSR_ARCH_CAPABILITIES, { .mask = UINT64_MAX } };
+	struct register_modifier clear = { MSR_ARCH_CAPABILITIES, { .mask = UINT64_MAX } };
 
-	if (!cpu_features_have_arch_capabilities(cpuid) && msrs_find(&saved, clear.index) &&
+	if (!cpu_features_have_arch_capabilities(cpuid) &&
+	    msrs_find(&saved, MSR_ARCH_CAPABILITIES) &&
 	    modify_msr(&clear, &saved, vcpu_fd, err) < 0)
 		return -1;
 	for (unsigned int i = 0; i < config->msr_count; i++)

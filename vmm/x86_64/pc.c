@@ -19,7 +19,6 @@ static_assert(VIRTIO_MMIO_SIZE == LAYOUT_VIRTIO_SIZE, "the guest is told where e
 
 const struct arch_layout arch_layout = {
 	.elf_machine = EM_X86_64,
-	.has_cpuid = true,
 	.ram = {
 		{ 0, LAYOUT_LOW_HOLE_START },
 		{ LAYOUT_LOW_HOLE_END, LAYOUT_HIGH_HOLE_START - LAYOUT_LOW_HOLE_END },
@@ -46,6 +45,14 @@ int arch_check_machine(const struct machine_config *config, struct error *err)
 {
 	if (config->smt && config->vcpu_count > 1 && config->vcpu_count % 2)
 		return error_set(err, "vcpu_count must be 1 or even when smt is on");
+	return 0;
+}
+
+int arch_check_cpu(const struct cpu_config *config, struct error *err)
+{
+	if (config->reg_count || config->has_vcpu_features)
+		return error_set(err, "%s are supported on aarch64 only",
+				 config->reg_count ? "reg_modifiers" : "vcpu_features");
 	return 0;
 }
 

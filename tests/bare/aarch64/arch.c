@@ -159,13 +159,26 @@ static void halt(const uint64_t *arguments)
 		__asm__ volatile("wfi");
 }
 
+/* Answers with the register that lists the cryptographic instructions, among others. */
+static void isar0(const uint64_t *arguments)
+{
+	uint64_t features;
+
+	__asm__ volatile("mrs %0, id_aa64isar0_el1" : "=r"(features));
+	print(" 0x%lx", features);
+}
+
 static void power_off(const uint64_t *arguments)
 {
 	end_by_psci(PSCI_SYSTEM_OFF);
 }
 
 const struct command arch_commands[] = {
-	{ "bad-access", 0, bad_access }, { "boot-timer", 0, boot_timer },
-	{ "counter", 0, counter },	 { "halt", 0, halt },
-	{ "power-off", 0, power_off },	 { 0 },
+	{ "bad-access", 0, bad_access },
+	{ "boot-timer", 0, boot_timer },
+	{ "counter", 0, counter },
+	{ "halt", 0, halt },
+	{ "isar0", 0, isar0 },
+	{ "power-off", 0, power_off },
+	{ 0 },
 };
