@@ -21,6 +21,10 @@
 /* The initrd must share an aligned window of this size with the kernel. */
 #define INITRD_WINDOW_SIZE (32 * GIB)
 
+/* B, and the bits of its distance in instructions when that is positive. */
+#define BRANCH_OPCODE 0x14000000
+#define BRANCH_FORWARD_MASK 0x01ffffff
+
 #define PE_SIGNATURE "PE\0"
 
 struct image_header {
@@ -72,6 +76,22 @@ static int check_whole(const struct image *image, uint64_t pe_offset, struct err
 	return 0;
 }
 
+/* With no stub, all that shows is whether the file reaches the entry, which is after Linux's text.
+ */
+static int check_entry(const struct image *image, const struct image_header *header,
+		       struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(header->code); i++) {
+		uint32_t code = le32toh(header->code[i]);
+
+		if ((code & ~BRANCH_FORWARD_MASK) == BRANCH_OPCODE)
+			return image_require(image, "its entry",
+					     (i + (code & BRANCH_FORWARD_MASK)) * sizeof(code),
+					     sizeof(code), err);
+	}
+	return 0;
+}
+
 static int load_kernel(const struct guest_mem *mem, int fd, struct guest_region *kernel,
 		       struct error *err)
 {
@@ -84,7 +104,8 @@ static int load_kernel(const struct guest_mem *mem, int fd, struct guest_region 
 		return error_set(err, "it is %s, and an aarch64 kernel is an uncompressed Image",
 				 format_describe(format_of_image(&image)));
 	if (image_read(&image, "its header", 0, &header, sizeof(header), err) < 0 ||
-	    check_whole(&image, le32toh(header.pe_offset), err) < 0)
+	    check_whole(&image, le32toh(header.pe_offset), err) < 0 ||
+	    check_entry(&image, &header, err) < 0)
 		return -1;
 
 	uint64_t text_offset = le64toh(header.text_offset), end;

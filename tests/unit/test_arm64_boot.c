@@ -11,17 +11,17 @@
 #define RAM (2 * GIB)
 #define KERNEL (RAM + 2 * MIB)
 #define IMAGE_SIZE (5 * MIB)
+#define BRANCH 0x14000000
 
 /* As Linux's, with an EFI stub of one section that reaches to the end of the file. */
 static struct arm64_image {
-	char code[8];
-	uint64_t text_offset, image_size, flags, reserved[3];
+	uint64_t code, text_offset, image_size, flags, reserved[3];
 	char magic[4];
 	uint32_t pe_offset;
 	uint32_t pe[6], section[10];
 	uint8_t text[4096];
 } image = {
-	.code = "MZ",
+	.code = 'M' | 'Z' << 8,
 	.image_size = IMAGE_SIZE,
 	.magic = { 'A', 'R', 'M', 0x64 },
 	.pe_offset = offsetof(struct arm64_image, pe),
@@ -107,6 +107,8 @@ static const struct {
 	{ &image.text_offset, UINT64_MAX - 3, "damaged" },
 	{ &image_length, sizeof(image) - 1, "truncated" },
 	{ &image_length, 62, "truncated" },
+	{ &image.code, BRANCH + sizeof(image) / 4, "short of its entry" },
+	{ &image.code, (BRANCH + sizeof(image) / 4 - 1) << 32, "short of its entry" },
 	{ &memory_size, MIB, "too large" },
 	{ &memory_size, 9 * MIB, "too large" },
 	{ &initrd_length, 23 * MIB + 1, "too large" },
@@ -121,7 +123,7 @@ TEST_EACH(test_what_cannot_boot_is_refused_with_its_cause, ARRAY_SIZE(bad_images
 TEST(test_x86_kernel_is_refused_by_name)
 {
 	memset(&image, 0, sizeof(image));
-	memcpy(image.code, "\177ELF", 4);
+	memcpy(&image.code, "\177ELF", 4);
 	assert_refused(load(), "an aarch64 kernel is an uncompressed Image");
 }
 
