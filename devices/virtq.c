@@ -256,8 +256,7 @@ void virtq_flush(struct virtq *q)
 	q->used = writable_used_ring(q);
 	/* Release: a driver that sees this index also sees the entries and the data below it. */
 	store16(&q->used->idx, q->next_used, memory_order_release);
-	/* Either the driver sees that index before it sleeps, or its wish to be woken is seen here.
-	 */
+	/* Either the driver sees that index before it sleeps, or its wish to be woken is seen. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (driver_wants_interrupt(q, old_used))
 		virtio_interrupt(q->dev, VIRTIO_MMIO_INT_VRING);

@@ -43,6 +43,7 @@ def test_monitor_that_ends_early_is_an_error_and_not_a_fast_sample():
 
 
 @pytest.mark.kvm
+@pytest.mark.x86_64  # as QEMU's microvm is
 def test_run_samples_each_monitor_and_exits_by_its_verdict(tmp_path):
     report = tmp_path / "bench.json"
     command = [sys.executable, "-m", "bench", "memory", "--runs", "1", "--json", report]

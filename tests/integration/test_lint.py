@@ -3,9 +3,12 @@
 import os
 import subprocess
 
+import pytest
+
 from harness.monitor import BUILD
 
 
+@pytest.mark.host
 def test_lint_fails_if_git_cannot_list_the_files(tmp_path):
     done = subprocess.run([BUILD.parent / "tools/lint"], capture_output=True, text=True,
                           env=os.environ | {"GIT_DIR": os.fspath(tmp_path)})

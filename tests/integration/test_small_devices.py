@@ -49,6 +49,7 @@ def test_hwrng_gives_bytes_that_do_not_compress(guest):
     assert len(data) == 8192 and len(zlib.compress(data)) > len(data)
 
 
+@pytest.mark.x86_64
 def test_i8042_is_found_by_probing_and_resets(boot_linux):
     guest = boot_linux(boot_args="acpi=off")
     assert "i8042 KBD port" in guest.check("dmesg")

@@ -99,6 +99,7 @@ def test_wall_clock_is_set_right_with_nobody_connecting(clone, snapshots):
     clone(snapshot).monitor.wait_for_console("the time is right")
 
 
+@pytest.mark.x86_64
 def test_clock_realtime_adds_the_hour_that_has_passed_and_nothing_locks_up(origin, clone, tmp_path):
     state = StateFile(origin.snapshot.state)
     state.records.set(SAVED_HOST_TIME, state.records.get_integer(*SAVED_HOST_TIME) - HOUR_S * 10**9)
@@ -193,7 +194,7 @@ def test_guest_runs_on_memory_from_a_page_server(origin, clone, tmp_path):
             origin.load.wait_for_rounds(guest, "clock")
 
 
-def test_diff_has_both_sides_of_the_hole_at_3_gib(origin, clone, snapshots, tmp_path):
+def test_diff_has_both_sides_of_3_gib_where_x86_has_a_hole(origin, clone, snapshots, tmp_path):
     parent = clone(track_dirty_pages=True)
     digest = parent.check("head -c 1000000 /dev/urandom | tee /tmp/data | md5sum")
     diff = snapshots("diff").take(parent.monitor, "Diff", resume=False)
