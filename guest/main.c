@@ -11,6 +11,7 @@
 #include "guest/agent.h"
 #include "guest/assign.h"
 #include "guest/cgroup.h"
+#include "guest/copy.h"
 #include "guest/keyboard.h"
 #include "guest/protocol.h"
 #include "guest/root.h"
@@ -55,6 +56,8 @@ static const struct option_spec options[] = {
 static const struct request_kind requests[] = {
 	{ AGENT_ASSIGN, "ASSIGN", assign_serve },
 	{ AGENT_SHUT_DOWN, "SHUT_DOWN", shutdown_serve },
+	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
+	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
 	{ 0 },
 };
 

@@ -4,6 +4,7 @@ agent_dep = declare_dependency(
     'agent',
     'agent.c',
     'cgroup.c',
+    'copy.c',
     'gauge.c',
     'process.c',
     'request.c',

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/formats/channel.h"
+#include "base/formats/wire.h"
 #include "guest/protocol.h"
 
 struct request {
@@ -34,3 +34,11 @@ struct request_kind {
 MUST_CHECK int request_take_stream(struct request *request, struct error *err);
 /* Sends the last frame on such a stream: FAILED with the error, or EXITED 0 if that is NULL. */
 void request_answer(int fd, const struct error *err);
+
+typedef int request_worker(struct wire *wire, const struct frame *frame, struct error *err);
+
+/*
+ * Leaves a request to a new process, which may wait as long as it likes. That has no descriptor of
+ * the agent's but the standard ones. It sends AGENT_STARTED, does the work, and answers.
+ */
+MUST_CHECK int request_fork(struct request *request, request_worker *work, struct error *err);

@@ -2,6 +2,7 @@
 relay_dep = declare_dependency(
   link_with: static_library(
     'relay',
+    'copy.c',
     'guest_text.c',
     'relay.c',
     'streams.c',

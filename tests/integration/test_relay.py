@@ -15,7 +15,7 @@ import pytest
 
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, frame, words
 from harness.monitor import DEADLINE_S, wait_until
-from harness.peers import RELAY, Listener, Terminal
+from harness.peers import RELAY, Terminal
 
 DATA = random.Random(2).randbytes(5 << 20)
 HELLO = frame(Frame.HELLO, MAGIC + words(2))
@@ -162,14 +162,6 @@ def test_terminal_passes_size_and_keys_and_is_restored(local_agent):
         terminal.type(b"\x03")
         assert process.wait(DEADLINE_S) == 5
         assert terminal.modes == before
-
-
-@pytest.fixture
-def liar():
-    """A listener whose connections say whatever the test likes."""
-    with contextlib.closing(Listener()) as listener:
-        listener.socket.settimeout(DEADLINE_S)
-        yield listener
 
 
 def answer(liar, said, *options, hang_up=False):

@@ -5,6 +5,14 @@
 #include <unistd.h>
 
 #include "guest/agent.h"
+#include "guest/copy.h"
+
+/* Only those that leave the machine alone. */
+static const struct request_kind requests[] = {
+	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
+	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
+	{ 0 },
+};
 
 static struct agent agent;
 
@@ -22,7 +30,7 @@ int main(void)
 	static struct loop loop;
 	struct error error;
 
-	if (loop_init(&loop, &error) < 0 || agent_init(&agent, &loop, NULL, &error) < 0)
+	if (loop_init(&loop, &error) < 0 || agent_init(&agent, &loop, requests, &error) < 0)
 		errx(EXIT_FAILURE, "%s", error.message);
 	if (watch_start(&listener, &loop, STDIN_FILENO, EPOLLIN, accept_host) < 0)
 		err(EXIT_FAILURE, "cannot watch standard input");

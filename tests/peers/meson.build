@@ -1,3 +1,4 @@
 # The two ends of the agent's protocol on a Unix socket, to be tested with no VM between them.
 executable('agent', 'agent.c', dependencies: agent_dep)
+executable('copy', 'copy.c', dependencies: relay_dep)
 executable('relay', 'relay.c', dependencies: relay_dep)

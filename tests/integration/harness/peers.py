@@ -1,5 +1,6 @@
 """The agent as a plain process of this host, and terminals to run its clients on."""
 
+import contextlib
 import fcntl
 import os
 import pty
@@ -16,6 +17,7 @@ import pytest
 from harness.agent import Client, Session
 from harness.monitor import BUILD, DEADLINE_S
 
+COPY = BUILD / "tests/peers/copy"
 RELAY = BUILD / "tests/peers/relay"
 
 
@@ -55,6 +57,14 @@ def local_agent():
     agent.process.wait()
     agent.close()
     assert survived, "the agent has died"
+
+
+@pytest.fixture
+def liar():
+    """A listener whose connections say whatever the test likes."""
+    with contextlib.closing(Listener()) as listener:
+        listener.socket.settimeout(DEADLINE_S)
+        yield listener
 
 
 class Terminal:
