@@ -13,6 +13,7 @@
 #include "guest/cgroup.h"
 #include "guest/copy.h"
 #include "guest/keyboard.h"
+#include "guest/mounts.h"
 #include "guest/protocol.h"
 #include "guest/root.h"
 #include "guest/shutdown.h"
@@ -58,6 +59,7 @@ static const struct request_kind requests[] = {
 	{ AGENT_SHUT_DOWN, "SHUT_DOWN", shutdown_serve },
 	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
 	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
+	{ AGENT_MOUNTS, "MOUNTS", mounts_serve },
 	{ 0 },
 };
 

@@ -6,6 +6,8 @@ agent_dep = declare_dependency(
     'cgroup.c',
     'copy.c',
     'gauge.c',
+    'mount_relay.c',
+    'mounts.c',
     'process.c',
     'request.c',
     'spawn.c',
@@ -18,6 +20,7 @@ agent_dep = declare_dependency(
 hutch_init = executable(
   'hutch-init',
   'assign.c',
+  'dial.c',
   'keyboard.c',
   'main.c',
   'root.c',

@@ -32,6 +32,7 @@ enum agent_frame {
 	/* After AGENT_STARTED, these two carry the frames of base/formats/tree.h: 40 to 47. */
 	AGENT_COPY_IN = 12,  /* DESTINATION, a NUL, the source's NAME, a NUL, USER[:GROUP] */
 	AGENT_COPY_OUT = 13, /* PATH */
+	AGENT_MOUNTS = 20,   /* for each: vsock port, 1 if it is read-only, PATH and a NUL */
 
 	/* From the host, while the command runs. */
 	AGENT_STDIN = 32,  /* DATA, within the credit given, so that it never holds up a signal */
@@ -69,4 +70,5 @@ enum agent_limit {
 };
 
 #define AGENT_ALL_STREAMS 7
+#define AGENT_MOUNTS_MAX 16
 #define AGENT_SEED_SIZE 32

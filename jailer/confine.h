@@ -44,6 +44,7 @@ MUST_CHECK int confine_capabilities(struct error *err);
  *	JAIL
  *	  CONTROL_SETUP
  *	    CONTROL_RUNNING, IO, VCPU
+ *	FILES
  */
 enum confine_policy {
 	CONFINE_JAIL,		 /* whatever the jailer executes */
@@ -51,6 +52,7 @@ enum confine_policy {
 	CONFINE_CONTROL_RUNNING, /* still opens files, but makes no thread or ring */
 	CONFINE_IO,		 /* a device loop */
 	CONFINE_VCPU,
+	CONFINE_FILES, /* the server of a mount */
 };
 
 /* Sets no_new_privs and installs the policy, on the calling thread and those it goes on to make. */

@@ -11,7 +11,9 @@ relay_dep = declare_dependency(
   dependencies: base_dep,
 )
 
-sandbox_deps = [relay_dep, confine_dep, dependency('jansson', static: link_statically)]
+subdir('files')
+
+sandbox_deps = [files_dep, relay_dep, confine_dep, dependency('jansson', static: link_statically)]
 
 sandbox_dep = declare_dependency(
   link_with: static_library(

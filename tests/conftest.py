@@ -4,6 +4,7 @@ pytest_plugins = [
     "harness.monitor",
     "harness.snapshot",
     "harness.bare",
+    "harness.fuse",
     "harness.hutch",
     "harness.jail",
     "harness.linux",

@@ -21,6 +21,7 @@ static const uint32_t contents[] = {
 	[CONFINE_CONTROL_RUNNING] = CONTROL,
 	[CONFINE_IO] = IO,
 	[CONFINE_VCPU] = VCPU,
+	[CONFINE_FILES] = FILES,
 };
 
 static void check(int result, const char *what)

@@ -23,10 +23,6 @@
 #define SOCKET_TYPE (~(SOCK_CLOEXEC | SOCK_NONBLOCK))
 #define TERMINAL(request) ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, request))
 
-#ifndef MAP_DROPPABLE
-#define MAP_DROPPABLE 0x08
-#endif
-
 RULES(memory) = {
 	ALLOW(brk, MONITOR),
 	ALLOW(mmap, SETUP, ARG_LACKS(2, PROT_EXEC)),

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "jailer/confine.h"
@@ -17,7 +18,12 @@
 #define CONTROL BIT(CONFINE_CONTROL_RUNNING)
 #define IO BIT(CONFINE_IO)
 #define VCPU BIT(CONFINE_VCPU)
+#define FILES BIT(CONFINE_FILES)
 #define MONITOR (CONTROL | IO | VCPU)
+
+#ifndef MAP_DROPPABLE
+#define MAP_DROPPABLE 0x08
+#endif
 
 /* What a jailed program makes, the host can execute. */
 #define SET_ID_MODES (S_ISUID | S_ISGID)

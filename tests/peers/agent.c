@@ -4,17 +4,31 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/text.h"
+#include "base/unix_socket.h"
 #include "guest/agent.h"
 #include "guest/copy.h"
+#include "guest/dial.h"
+#include "guest/mounts.h"
 
-/* Only those that leave the machine alone. */
+/* Only those that leave the machine alone, given a mount namespace. */
 static const struct request_kind requests[] = {
 	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
 	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
+	{ AGENT_MOUNTS, "MOUNTS", mounts_serve },
 	{ 0 },
 };
 
 static struct agent agent;
+
+/* The host's ports are sockets in the working directory, as the monitor has them. */
+int dial_host(uint32_t port)
+{
+	char path[32];
+
+	text_format(path, sizeof(path), "vsock_%u", port);
+	return unix_connect(path, 0);
+}
 
 static void accept_host(struct watch *watch, uint32_t events)
 {

@@ -2,3 +2,6 @@
 executable('agent', 'agent.c', dependencies: agent_dep)
 executable('copy', 'copy.c', dependencies: relay_dep)
 executable('relay', 'relay.c', dependencies: relay_dep)
+
+# The server of a mount, with no keeper.
+executable('files', 'files.c', dependencies: files_dep)

@@ -35,11 +35,12 @@ class Listener:
 
 
 class LocalAgent(Listener, Client):
-    def __init__(self):
+    def __init__(self, *wrapper):
         super().__init__()
         # A shell that runs the tests in the background ignores some signals, which is inherited.
-        self.process = subprocess.Popen(["env", "--default-signal", BUILD / "tests/peers/agent"],
-                                        stdin=self.socket, cwd=self.directory.name)
+        self.process = subprocess.Popen(
+            [*wrapper, "env", "--default-signal", BUILD / "tests/peers/agent"],
+            stdin=self.socket, cwd=self.directory.name)
 
     def session(self):
         stream = socket.socket(socket.AF_UNIX)

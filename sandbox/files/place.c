@@ -1,0 +1,170 @@
+#include "sandbox/files/place.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "sandbox/files/spelling.h"
+
+void place_close(struct place *place)
+{
+	close_fd(&place->fd);
+}
+
+void entry_close(struct entry *entry)
+{
+	close_fd(&entry->directory_fd);
+}
+
+int refuse(const struct request *request, const char *path, int code)
+{
+	report(request, FILES_REFUSED, path);
+	return -code;
+}
+
+struct fd_name fd_name(int fd)
+{
+	struct fd_name name;
+
+	text_format(name.text, sizeof(name.text), "%d", fd);
+	return name;
+}
+
+int reopen(const struct request *request, int fd, int flags)
+{
+	/* Without O_NONBLOCK, a lease that some process of the host's holds would stall us. */
+	int opened = openat(request->server->config.proc_fd, fd_name(fd).text,
+			    flags | O_NONBLOCK | O_CLOEXEC, 0);
+
+	return opened < 0 ? -errno : opened;
+}
+
+static int open_beneath(int top_fd, const char *path)
+{
+	const struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+				      .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
+
+	return (int)syscall(SYS_openat2, top_fd, path[0] ? path : ".", &how, sizeof(how));
+}
+
+int place_find(struct request *request, uint64_t node_id, struct place *place)
+{
+	struct files_server *server = request->server;
+
+	place->node = nodes_find(&server->nodes, node_id);
+	if (!nodes_path(&server->nodes, place->node, place->path))
+		return -ESTALE;
+	place->state = rules_walk(server->config.rules, place->path);
+	place->verdict = rules_judge(server->config.rules, &place->state);
+	if (place->verdict.hidden && node_id != FUSE_ROOT_ID)
+		return -ESTALE;
+
+	place->fd = open_beneath(server->config.top_fd, place->path);
+	if (place->fd < 0 || fstat(place->fd, &place->status) < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? -ESTALE : -errno;
+	return node_is(place->node, &place->status) ? 0 : -ESTALE;
+}
+
+/* Its other names may be outside the mount, as a package manager's store has them. */
+static bool has_foreign_names(const struct place *place)
+{
+	return S_ISREG(place->status.st_mode) && place->status.st_nlink > 1 &&
+	       !place->node->linked_by_guest;
+}
+
+bool place_is_changeable(const struct request *request, const struct place *place)
+{
+	mode_t mode = place->status.st_mode;
+
+	if (request->server->config.read_only || S_ISBLK(mode) || S_ISCHR(mode))
+		return false;
+	return place->verdict.unprotected ||
+	       (!place->verdict.protected && !has_foreign_names(place));
+}
+
+int place_find_to_change(struct request *request, uint64_t node_id, struct place *place)
+{
+	int result = place_find(request, node_id, place);
+
+	if (result)
+		return result;
+	if (!place_is_changeable(request, place))
+		return refuse(request, place->path, EROFS);
+
+	/* Had another sandbox just removed this name, the one link counted would be a foreign one.
+	 */
+	AUTO_CLOSE int again = open_beneath(request->server->config.top_fd, place->path);
+	struct stat status;
+
+	return again >= 0 && fstat(again, &status) == 0 && node_is(place->node, &status) ? 0 :
+											   -ESTALE;
+}
+
+static bool is_in_transit(const char *name)
+{
+	char plain[NAME_MAX + 1];
+
+	spelling_simplify(name, plain);
+	return strncasecmp(plain, PLACE_TRANSIT_PREFIX, strlen(PLACE_TRANSIT_PREFIX)) == 0;
+}
+
+bool entry_is_hidden(const struct request *request, const struct rule_state *directory,
+		     const char *name)
+{
+	const struct rules *rules = request->server->config.rules;
+	struct rule_state state = rules_step(rules, directory, name);
+
+	return rules_judge(rules, &state).hidden || is_in_transit(name);
+}
+
+static int locate(struct request *request, uint64_t directory_id, const char *name,
+		  struct entry *entry)
+{
+	const struct rules *rules = request->server->config.rules;
+	PLACE(directory);
+
+	if (!name[0] || strchr(name, '/') || text_equal(name, ".") || text_equal(name, ".."))
+		return -EINVAL;
+
+	int result = place_find(request, directory_id, &directory);
+
+	if (result)
+		return result;
+	if (!S_ISDIR(directory.status.st_mode))
+		return -ENOTDIR;
+	if (strlen(name) > NAME_MAX ||
+	    !text_format(entry->path, sizeof(entry->path), "%s%s%s", directory.path,
+			 directory.path[0] ? "/" : "", name))
+		return -ENAMETOOLONG;
+	entry->directory_fd = take_fd(&directory.fd);
+	entry->directory_id = directory_id;
+	entry->name = name;
+	entry->state = rules_step(rules, &directory.state, name);
+	entry->verdict = rules_judge(rules, &entry->state);
+	entry->verdict.hidden |= is_in_transit(name);
+	return 0;
+}
+
+int entry_find(struct request *request, uint64_t directory_id, const char *name,
+	       struct entry *entry)
+{
+	return locate(request, directory_id, name, entry) ?: entry->verdict.hidden ? -ENOENT : 0;
+}
+
+int entry_find_to_change(struct request *request, uint64_t directory_id, const char *name,
+			 struct entry *entry)
+{
+	int result = locate(request, directory_id, name, entry);
+
+	if (result)
+		return result;
+	if (request->server->config.read_only || entry->verdict.protected)
+		return refuse(request, entry->path, EROFS);
+	return entry->verdict.hidden ? refuse(request, entry->path, EACCES) : 0;
+}
+
+int entry_stat(const struct entry *entry, struct stat *status)
+{
+	return outcome(fstatat(entry->directory_fd, entry->name, status, AT_SYMLINK_NOFOLLOW));
+}
