@@ -93,11 +93,12 @@ static bool names_localhost(char *line)
 
 static void compose_hosts(struct buf *contents, const char *old, const char *name)
 {
-	AUTO_FREE char *copy = strdup(old);
+	AUTO_BUF struct buf copy = { 0 };
 	bool has_localhost = false;
 
-	contents->failed = !copy;
-	for (char *rest = copy; rest && *rest;) {
+	buf_printf(&copy, "%s", old);
+	contents->failed = copy.failed;
+	for (char *rest = (char *)copy.data; rest && *rest;) {
 		char *line = strsep(&rest, "\n");
 		const char *mark = strstr(line, OWN_LINE_END);
 

@@ -87,11 +87,11 @@ static int add_memberships(const char *name, struct user *user, struct error *er
 
 int user_find(const char *text, struct user *user, struct error *err)
 {
-	AUTO_FREE char *copy = strdup(text);
+	char copy[2 * LOGIN_NAME_MAX];
 	char *group = copy;
 
-	if (!copy)
-		return error_errno(err, "cannot look up the user %s", text);
+	if (!text_copy(copy, sizeof(copy), text))
+		return error_set(err, "the user's name is too long");
 	strsep(&group, ":");
 
 	const char *name = *copy ? copy : "0";

@@ -31,7 +31,7 @@ struct tree_entry {
 	bool is_original;
 	int parent_fd;
 	char name[NAME_MAX + 1];
-	char *link;
+	struct buf link; /* text */
 };
 
 struct level {
@@ -59,7 +59,7 @@ struct receiver {
 
 static void entry_free(struct tree_entry *entry)
 {
-	free(entry->link);
+	buf_free(&entry->link);
 }
 
 static struct draft draft_for(const struct tree_entry *entry)
@@ -118,9 +118,13 @@ static bool parse_entry(const struct receiver *receiver, struct tree_entry *entr
 	};
 	memcpy(entry->name, text, name_length);
 	entry->name[name_length] = '\0';
-	if (has_link)
-		entry->link = strndup(text + name_length + 1, length - name_length - 1);
-	return !has_link || (entry->link && name_length + 1 + strlen(entry->link) == length);
+	if (!has_link)
+		return true;
+
+	size_t link_length = length - name_length - 1;
+
+	buf_printf(&entry->link, "%.*s", (int)link_length, text + name_length + 1);
+	return !entry->link.failed && entry->link.length == link_length;
 }
 
 /* The owner comes first, as changing it clears the set-id bits. */
@@ -179,19 +183,21 @@ static int receive_contents(struct receiver *receiver, int fd)
 
 static int remember_original(struct receiver *receiver, int fd)
 {
-	AUTO_FREE struct file_id *id = malloc(sizeof(*id));
 	struct stat status;
 
 	if (receiver->original_count++ == TREE_ORIGINALS_MAX)
 		return bad_frame(receiver);
-	if (!id || fstat(fd, &status) < 0)
+
+	struct file_id *id = fstat(fd, &status) < 0 ? NULL : malloc(sizeof(*id));
+
+	if (!id)
 		return cannot_write(receiver);
 	*id = (struct file_id){ status.st_dev, status.st_ino };
 
 	struct file_id **kept = tsearch(id, &receiver->originals, file_id_compare);
 
-	if (kept && *kept == id)
-		id = NULL;
+	if (!kept || *kept != id)
+		free(id);
 	return kept ? 0 : cannot_write(receiver);
 }
 
@@ -236,7 +242,7 @@ static int receive_symlink(struct receiver *receiver, const struct tree_entry *e
 	CLEANUP(draft_remove) struct draft draft = draft_for(entry);
 	const struct tree_destination *to = receiver->destination;
 
-	if (symlinkat(entry->link, draft.parent_fd, draft.name) < 0 ||
+	if (symlinkat((char *)entry->link.data, draft.parent_fd, draft.name) < 0 ||
 	    fchownat(draft.parent_fd, draft.name, to->uid, to->gid, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    utimensat(draft.parent_fd, draft.name, entry->attributes.times, AT_SYMLINK_NOFOLLOW) <
 		    0 ||
@@ -265,7 +271,7 @@ static int receive_hard_link(struct receiver *receiver, const struct tree_entry 
 {
 	const struct level *top = (const struct level *)receiver->trail.levels.data;
 	CLEANUP(draft_remove) struct draft draft = draft_for(entry);
-	char *name = entry->link;
+	char *name = (char *)entry->link.data;
 	AUTO_CLOSE int fd = descend(top->fd, &name);
 
 	if (fd < 0 || !is_original(receiver, fd, name))
@@ -346,11 +352,16 @@ static int step(struct receiver *receiver, struct level *level)
 }
 
 /* For a destination that is no directory: the top takes its place. Returns the parent. */
-static int place_at(struct receiver *receiver, char *path, struct tree_entry *top)
+static int place_at(struct receiver *receiver, struct tree_entry *top)
 {
 	const struct tree_destination *to = receiver->destination;
-	size_t length = strlen(path);
+	char path[PATH_MAX];
 	struct stat status;
+
+	if (!to->trusted || !realpath(to->path, path))
+		text_copy(path, sizeof(path), to->path);
+
+	size_t length = strlen(path);
 
 	if (!to->trusted && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
 		return error_set(
@@ -378,11 +389,10 @@ static int place_at(struct receiver *receiver, char *path, struct tree_entry *to
 static int place(struct receiver *receiver, struct tree_entry *top)
 {
 	const struct tree_destination *to = receiver->destination;
-	AUTO_FREE char *path = (to->trusted ? realpath(to->path, NULL) : NULL) ?: strdup(to->path);
-	int fd = path ? open(path, O_PATH | INTO_DIRECTORY) : -1;
+	int fd = open(to->path, O_PATH | O_DIRECTORY | O_CLOEXEC | (to->trusted ? 0 : O_NOFOLLOW));
 
-	if (fd < 0 && path && *path && (errno == ENOENT || errno == ENOTDIR))
-		return place_at(receiver, path, top);
+	if (fd < 0 && *to->path && (errno == ENOENT || errno == ENOTDIR))
+		return place_at(receiver, top);
 	if (fd < 0)
 		return cannot_write(receiver);
 	text_copy(top->name, sizeof(top->name), to->name);

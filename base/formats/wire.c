@@ -46,6 +46,13 @@ static int move_bytes(struct wire *wire, struct error *err)
 			 wire->patience_ms / 1000);
 }
 
+static int ended_early(struct error *err)
+{
+	error_format(err, ERROR_PLAIN, "the connection ended early");
+	err->code = ECONNRESET;
+	return -1;
+}
+
 static void drop_frame(struct wire *wire)
 {
 	if (wire->frame.payload)
@@ -62,7 +69,7 @@ int wire_receive(struct wire *wire, struct error *err)
 		if (wire->channel.garbled)
 			return error_set(err, "the other end sent a frame that is too long");
 		if (wire->channel.in_ended)
-			return error_set(err, "the connection ended early");
+			return ended_early(err);
 		if (move_bytes(wire, err) < 0)
 			return -1;
 	}
@@ -83,7 +90,7 @@ int wire_flush(struct wire *wire, struct error *err)
 	while (!channel_is_idle(&wire->channel))
 		if (move_bytes(wire, err) < 0)
 			return -1;
-	return wire->channel.out_ended ? error_set(err, "the connection ended early") : 0;
+	return wire->channel.out_ended ? ended_early(err) : 0;
 }
 
 int wire_send(struct wire *wire, uint32_t type, const void *payload, size_t length,

@@ -1,6 +1,6 @@
 /*
  * A channel for a process that has nothing else to do: each call waits. It holds a few frames at
- * most, however much passes through.
+ * most, however much passes through. When the peer has gone, the error's code is ECONNRESET.
  */
 #pragma once
 
