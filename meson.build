@@ -83,6 +83,14 @@ executable(
   install: true,
 )
 
+executable(
+  'hutch-gateway',
+  gateway_sources,
+  dependencies: gateway_deps,
+  install: true,
+  install_dir: 'lib/hutch',
+)
+
 subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 

@@ -12,6 +12,7 @@
 #include "guest/assign.h"
 #include "guest/cgroup.h"
 #include "guest/copy.h"
+#include "guest/egress/egress.h"
 #include "guest/keyboard.h"
 #include "guest/mounts.h"
 #include "guest/protocol.h"
@@ -26,6 +27,7 @@ struct settings {
 	uint64_t port;
 	const char *image;
 	const char *disk;
+	bool egress;
 	bool boot_timer;
 	bool help;
 };
@@ -47,6 +49,8 @@ static const struct option_spec options[] = {
 	  "from an initramfs: the squashfs to use as the root" },
 	{ "disk", "DEVICE", option_string, offsetof(struct settings, disk),
 	  "the ext4 that takes the changes to that image" },
+	{ "egress", NULL, option_switch, offsetof(struct settings, egress),
+	  "make an eth0 whose connections go to the host's gateway" },
 	{ "boot-timer", NULL, option_switch, offsetof(struct settings, boot_timer),
 	  "write to the monitor's boot timer first" },
 	{ "help", NULL, option_switch, offsetof(struct settings, help), "print this",
@@ -196,6 +200,8 @@ static int run(int argc, char **argv, struct error *err)
 	    agent_init(&init.agent, &init.loop, requests, err) < 0 ||
 	    watch_for_shutdown(&init, err) < 0)
 		return -1;
+	if (settings.egress && egress_start_on_vsock(&init.loop, err) < 0)
+		fprintf(stderr, "hutch-init: %s\n", err->message);
 	wall_clock_start(&init.wall_clock, &init.loop);
 	loop_run(&init.loop);
 	return 0;

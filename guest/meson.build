@@ -17,6 +17,8 @@ agent_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+subdir('egress')
+
 hutch_init = executable(
   'hutch-init',
   'assign.c',
@@ -28,7 +30,7 @@ hutch_init = executable(
   'system.c',
   'wall_clock.c',
   arch / 'system.c',
-  dependencies: agent_dep,
+  dependencies: [agent_dep, egress_dep],
   install: true,
   install_dir: 'lib/hutch/guest',
   kwargs: static_program,

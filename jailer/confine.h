@@ -52,7 +52,8 @@ enum confine_policy {
 	CONFINE_CONTROL_RUNNING, /* still opens files, but makes no thread or ring */
 	CONFINE_IO,		 /* a device loop */
 	CONFINE_VCPU,
-	CONFINE_FILES, /* the server of a mount */
+	CONFINE_FILES,	 /* the server of a mount */
+	CONFINE_GATEWAY, /* hutch-gateway, which runs under no other */
 };
 
 /* Sets no_new_privs and installs the policy, on the calling thread and those it goes on to make. */

@@ -12,8 +12,9 @@ relay_dep = declare_dependency(
 )
 
 subdir('files')
+subdir('gateway')
 
-sandbox_deps = [files_dep, relay_dep, confine_dep, dependency('jansson', static: link_statically)]
+sandbox_deps = [files_dep, policy_dep, relay_dep, confine_dep, dependency('jansson', static: link_statically)]
 
 sandbox_dep = declare_dependency(
   link_with: static_library(

@@ -5,6 +5,7 @@ pytest_plugins = [
     "harness.snapshot",
     "harness.bare",
     "harness.fuse",
+    "harness.egress",
     "harness.hutch",
     "harness.jail",
     "harness.linux",

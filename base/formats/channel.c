@@ -110,6 +110,13 @@ static void move_bytes(struct watch *watch, uint32_t events)
 	channel->handler(channel);
 }
 
+void channel_flush(struct channel *channel)
+{
+	/* The watch is left as it is, so that the handler still hears of this. */
+	if (channel->out.length)
+		transmit(channel);
+}
+
 int channel_start(struct channel *channel, struct loop *loop, int fd, channel_handler *handler)
 {
 	*channel = (struct channel){ .handler = handler };

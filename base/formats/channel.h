@@ -56,6 +56,9 @@ void channel_send_array(struct channel *channel, uint32_t type, const uint32_t *
 	channel_send_array(channel, type, (const uint32_t[]){ __VA_ARGS__ }, \
 			   ARRAY_SIZE(((const uint32_t[]){ __VA_ARGS__ })))
 
+/* Writes what the stream has room for now, and leaves the rest to the loop. */
+void channel_flush(struct channel *channel);
+
 static inline bool channel_is_idle(const struct channel *channel)
 {
 	return !channel->out.length;

@@ -22,6 +22,7 @@ static const uint32_t contents[] = {
 	[CONFINE_IO] = IO,
 	[CONFINE_VCPU] = VCPU,
 	[CONFINE_FILES] = FILES,
+	[CONFINE_GATEWAY] = GATEWAY,
 };
 
 static void check(int result, const char *what)

@@ -45,6 +45,10 @@ RULES(monitor) = {
 	ALLOW(unlink, CONTROL),
 };
 
+RULES(gateway) = {
+	ALLOW(epoll_wait, GATEWAY),
+};
+
 RULES(jail) = {
 	/* Processes */
 	ALLOW(alarm, JAIL),

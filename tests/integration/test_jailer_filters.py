@@ -13,6 +13,7 @@ import pytest
 
 from harness.monitor import BUILD
 
+POLICIES = ["jail", "setup", "running", "io", "vcpu", "files", "gateway"]
 JAIL, SETUP, RUNNING, IO, VCPU = range(5)
 RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, VCPU: SETUP}
 
@@ -87,9 +88,9 @@ def is_within(policy, outer):
     return policy == outer or policy in RUNS_UNDER and is_within(RUNS_UNDER[policy], outer)
 
 
-@pytest.mark.parametrize("policy", range(5), ids=["jail", "setup", "running", "io", "vcpu"])
+@pytest.mark.parametrize("policy", range(len(POLICIES)), ids=POLICIES)
 def test_filter_allows_its_own_rules_and_those_of_all_under_it_and_traps_the_rest(policy):
-    members = sum(1 << inner for inner in range(5) if is_within(inner, policy))
+    members = sum(1 << inner for inner in range(len(POLICIES)) if is_within(inner, policy))
     assert any(rule.policies & 1 << policy for rule in rules())
 
     for number in CALL_NUMBERS:

@@ -5,3 +5,6 @@ executable('relay', 'relay.c', dependencies: relay_dep)
 
 # The server of a mount, with no keeper.
 executable('files', 'files.c', dependencies: files_dep)
+
+# The guest's side of egress, with Unix sockets in place of vsock.
+executable('egress', 'egress.c', dependencies: egress_dep)

@@ -1,0 +1,200 @@
+/*
+ * hutch-gateway: a sandbox's one way out. Its keeper starts it when the guest first dials, with a
+ * socket to the keeper and the one that the guest dials already open. It leaves when the keeper
+ * stops writing, or when it has long been idle, so that the next one reads the host's DNS settings
+ * afresh.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "jailer/confine.h"
+#include "sandbox/gateway/connection.h"
+#include "sandbox/gateway/resolver.h"
+
+#define KEEPER_FD 3
+#define LISTENER_FD 4
+
+#define DESCRIPTORS_MAX (2 * GATEWAY_CONNECTIONS_MAX + 24)
+/* With more reports than this unread, no connection is accepted. None is ever dropped. */
+#define UNREAD_MAX (64 * KIB)
+#define ACCEPT_RETRY_MS 100
+
+/* Any directory would do to mount the new root on. This one is sure to exist. */
+#define STAGE "/proc"
+
+struct settings {
+	uint64_t uid, gid;
+	uint64_t idle_ms;
+};
+
+static const struct option_spec options[] = {
+	{ "uid", "N", option_u64, offsetof(struct settings, uid) },
+	{ "gid", "N", option_u64, offsetof(struct settings, gid) },
+	{ "idle", "MS", option_u64, offsetof(struct settings, idle_ms) },
+	{ 0 },
+};
+
+static struct {
+	struct settings settings;
+	struct loop loop;
+	struct channel keeper;
+	struct watch listener;
+	struct timer accept_retry;
+	struct timer idle;
+	struct policy next_policy;
+	bool serving;
+	bool leaving;
+	struct connections connections;
+} gateway = { .settings.idle_ms = 30000 };
+
+static void leave(void)
+{
+	gateway.leaving = true;
+	loop_quit(&gateway.loop);
+}
+
+static void on_idle(struct timer *timer)
+{
+	if (!gateway.connections.count)
+		leave();
+}
+
+static void pace(void)
+{
+	bool ready = gateway.serving && !gateway.leaving && !gateway.accept_retry.loop &&
+		     gateway.keeper.out.length < UNREAD_MAX;
+
+	watch_set(&gateway.listener, ready ? EPOLLIN : 0);
+	timer_start(&gateway.idle, &gateway.loop, gateway.settings.idle_ms, on_idle);
+}
+
+static void send_report(const struct gateway_report *report)
+{
+	gateway_report_send(&gateway.keeper, report);
+	channel_flush(&gateway.keeper);
+	pace();
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	pace();
+}
+
+static void accept_guest(struct watch *watch, uint32_t events)
+{
+	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK);
+
+	if (fd >= 0)
+		connections_add(&gateway.connections, fd);
+	else if (errno != EAGAIN)
+		timer_start(&gateway.accept_retry, &gateway.loop, ACCEPT_RETRY_MS,
+			    resume_accepting);
+	pace();
+}
+
+static int obey(const struct frame *frame, struct error *err)
+{
+	char rule[RULE_TEXT_SIZE];
+
+	switch (frame->type) {
+	case GATEWAY_RULE:
+		if (!text_format(rule, sizeof(rule), "%.*s", (int)frame->length, frame->payload))
+			return error_set(err, "a rule is too long");
+		return policy_add(&gateway.next_policy, rule, err);
+	case GATEWAY_APPLY:
+		connections_apply(&gateway.connections, &gateway.next_policy);
+		channel_send(&gateway.keeper, GATEWAY_APPLIED, NULL, 0);
+		gateway.serving = true;
+		return 0;
+	default:
+		return error_set(err, "there is no frame of type %u", frame->type);
+	}
+}
+
+static void on_keeper(struct channel *keeper)
+{
+	struct frame frame;
+	struct error err;
+
+	for (; channel_peek(keeper, &frame); channel_take(keeper))
+		if (obey(&frame, &err) < 0)
+			errx(EXIT_FAILURE, "%s", err.message);
+	if (keeper->in_ended)
+		leave();
+	pace();
+}
+
+static int enter_empty_root(struct error *err)
+{
+	static const struct confine_bind hosts = { "/etc/hosts", "/etc/hosts", true };
+	const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0 ||
+	    mount("gateway", STAGE, "tmpfs", flags, "mode=755,size=4k") < 0 || chdir(STAGE) < 0)
+		return error_errno(err, "cannot make an empty root");
+	if (confine_root(&hosts, access(hosts.host, R_OK) == 0, err) < 0)
+		return -1;
+	if (mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0)
+		return error_errno(err, "cannot make the root read-only");
+	return 0;
+}
+
+/* It stays in the host's network, which is what it is for. */
+static int confine(const struct settings *settings, struct error *err)
+{
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max = MIN(files.rlim_max, DESCRIPTORS_MAX);
+	setrlimit(RLIMIT_NOFILE, &files);
+	umask(022);
+
+	if (!settings->uid && confine_user_namespace(geteuid(), getegid(), err) < 0)
+		return -1;
+	if (confine_namespaces("gateway", false, err) < 0 || enter_empty_root(err) < 0)
+		return -1;
+	if (settings->uid && confine_user((uid_t)settings->uid, (gid_t)settings->gid, err) < 0)
+		return -1;
+	if (confine_capabilities(err) < 0)
+		return -1;
+	return confine_thread(CONFINE_GATEWAY, err);
+}
+
+static int start(int argc, char **argv, struct error *err)
+{
+	struct loop *loop = &gateway.loop;
+
+	if (options_parse(options, argc, argv, &gateway.settings, err) < 0)
+		return -1;
+	if (fcntl(KEEPER_FD, F_GETFD) < 0 || fd_set_nonblocking(LISTENER_FD) < 0)
+		return error_set(err, "this program is for hutch to start");
+	signal(SIGPIPE, SIG_IGN);
+	if (loop_init(loop, err) < 0 || resolver_init(loop, err) < 0)
+		return -1;
+	if (channel_start(&gateway.keeper, loop, KEEPER_FD, on_keeper) < 0 ||
+	    watch_start(&gateway.listener, loop, LISTENER_FD, 0, accept_guest) < 0)
+		return error_errno(err, "cannot watch the keeper's sockets");
+	gateway.connections = (struct connections){ .loop = loop, .report = send_report };
+	return confine(&gateway.settings, err);
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (start(argc, argv, &err) < 0)
+		errx(EXIT_FAILURE, "%s", err.message);
+	loop_run(&gateway.loop);
+
+	connections_abandon(&gateway.connections);
+	while (!channel_is_idle(&gateway.keeper))
+		loop_run_once(&gateway.loop, -1);
+	return EXIT_SUCCESS;
+}
