@@ -287,3 +287,16 @@ def test_merge_that_is_killed_at_any_write_leaves_its_inputs_and_can_be_repeated
 def test_hutch_disk_says_what_is_wrong(arguments, cause):
     result = hutch_disk(*arguments)
     assert result.returncode == 125 and cause in result.stderr
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_drive_behind_a_balloon_is_frozen_into_an_empty_file_in_place(boot, spawn_bare, snapshots,
+                                                                      tmp_path, live):
+    guest = spawn_bare()
+    guest.put("/balloon", dict(amount_mib=0, deflate_on_oom=False))
+    boot([tmp_path / "a"], guest)
+    (tmp_path / "b").touch()
+    os.link(tmp_path / "b", tmp_path / "kept")
+    assert create(guest, snapshots("s"), tmp_path / "b", live).status == 200
+    assert json.loads(hutch_disk("describe", "--json", tmp_path / "a").stdout)["frozen"]
+    assert (tmp_path / "kept").read_bytes().startswith(b"HUTCHLYR")

@@ -4,10 +4,9 @@
 #include "devices/blk_freeze.h"
 #include "vmm/machine.h"
 
-#define FOR_EACH_DRIVE(i, vm)                                                                   \
-	for (unsigned int i = 0;                                                                \
-	     i < (vm)->spec->device_count && (vm)->spec->devices[i]->config.kind == DEVICE_BLK; \
-	     i++)
+#define FOR_EACH_DRIVE(i, vm)                                       \
+	for (unsigned int i = 0; i < (vm)->spec->device_count; i++) \
+		if ((vm)->spec->devices[i]->config.kind == DEVICE_BLK)
 
 static struct virtio_dev *device_at(const struct vm *vm, unsigned int i)
 {
