@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/major.h>
+#include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -103,9 +104,6 @@ static int check_mount(int root_fd, const struct config *config, struct error *e
 		return error_errno(err, "cannot examine its file system");
 	if ((mount.f_flag & ST_NOEXEC) && !config->share_exec_file)
 		return error_set(err, "its file system is mounted noexec (see --share-exec-file)");
-	if ((mount.f_flag & ST_NODEV) && !config->rootless)
-		warnx("warning: %s is mounted nodev, so the jail's /dev/kvm will not open",
-		      config->base_dir);
 	return 0;
 }
 
@@ -227,6 +225,16 @@ int files_furnish(int root_fd, struct config *config, struct error *err)
 		if (add_device(root_fd, device, config, err) < 0)
 			return -1;
 	return config->share_exec_file ? config_insert_bind(&config->binds, 0, program, err) : 0;
+}
+
+void files_allow_devices(void)
+{
+	struct mount_attr attributes = { .attr_clr = MOUNT_ATTR_NODEV };
+	struct statvfs root;
+
+	if (statvfs("/", &root) == 0 && (root.f_flag & ST_NODEV) &&
+	    mount_setattr(AT_FDCWD, "/", 0, &attributes, sizeof(attributes)) < 0)
+		warn("warning: the jail is on a nodev mount, so its /dev/kvm will not open");
 }
 
 int files_write_pid(const struct config *config, pid_t pid, struct error *err)

@@ -14,3 +14,6 @@ MUST_CHECK int files_furnish(int root_fd, struct config *config, struct error *e
 
 /* For a process whose root is the jail. */
 MUST_CHECK int files_write_pid(const struct config *config, pid_t pid, struct error *err);
+
+/* From inside the jail: lets its device nodes open even if the host's mount is nodev. */
+void files_allow_devices(void);

@@ -55,7 +55,10 @@ static int enter_jail(int root_fd, const struct config *config, struct error *er
 		return enter_rootless(config, err);
 	if (confine_namespaces(config->id, config->new_net_ns, err) < 0)
 		return -1;
-	return confine_root(config->binds.items, config->binds.count, err);
+	if (confine_root(config->binds.items, config->binds.count, err) < 0)
+		return -1;
+	files_allow_devices();
+	return 0;
 }
 
 static int build_jail(struct config *config, struct error *err)

@@ -156,10 +156,11 @@ def test_base_on_a_noexec_mount_needs_a_shared_program(any_jail, stand_in_host, 
     any_jail.start("--share-exec-file", **on_stand_in_host)
 
 
-def test_base_on_a_nodev_mount_gets_a_warning(jail, stand_in_host):
+def test_devices_open_in_a_jail_on_a_nodev_mount(jail, stand_in_host):
     stand_in_host.run(f"mount -t tmpfs -o nodev tmpfs {jail.base}")
-    result = jail.run(prefix=stand_in_host.prefix)
-    assert result.returncode == 0 and "nodev" in result.stderr
+    probe = jail.start(prefix=stand_in_host.prefix)
+    with open(f"/proc/{probe.launched.pid}/root/dev/urandom", "rb") as device:
+        assert device.read(1)
 
 
 @pytest.mark.parametrize("source, target, cause", [
