@@ -99,7 +99,7 @@ subdir('tests/guest')
 subdir('tests/integration')
 subdir('tests/probe')
 subdir('tests/peers')
-install_subdir('docs', install_dir: 'share/doc/hutch')
+subdir('docs')
 install_data('README.md', install_dir: 'share/doc/hutch')
 install_data('api/openapi.yaml', install_dir: 'share/doc/hutch/api')
 

@@ -47,6 +47,12 @@ int option_list(void *field, const char *value, struct error *err)
 	return 0;
 }
 
+void option_list_free(struct option_list *list)
+{
+	free(list->items);
+	*list = (struct option_list){ 0 };
+}
+
 static const struct option_spec *find_name(const struct option_spec *table, const char *name,
 					   size_t length)
 {

@@ -16,11 +16,13 @@ option_setter option_string; /* const char * */
 option_setter option_u64;    /* uint64_t */
 option_setter option_list;   /* struct option_list */
 
-/* The values of a repeatable option, in order, with a NULL after them. The caller frees `items`. */
+/* The values of a repeatable option, in order, with a NULL after them. */
 struct option_list {
 	const char **items;
 	size_t count;
 };
+
+void option_list_free(struct option_list *list);
 
 enum {
 	OPTION_REQUIRED = 1 << 0,

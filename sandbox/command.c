@@ -1,8 +1,13 @@
 #include "sandbox/command.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "base/cleanup.h"
+const struct option_spec command_force_options[] = {
+	{ "force", NULL, option_switch, SETTING(force), "Pass over those that do not exist", 0,
+	  'f' },
+	{ 0 },
+};
 
 static void join_options(const struct command *command, struct option_spec table[OPTIONS_MAX + 1])
 {
@@ -50,9 +55,22 @@ static void free_lists(const struct option_spec *table, struct settings *setting
 {
 	for (; table->name; table++)
 		if (table->flags & OPTION_REPEATABLE)
-			free(take_pointer(
-				&((struct option_list *)((char *)settings + table->offset))
-					 ->items));
+			option_list_free((struct option_list *)((char *)settings + table->offset));
+}
+
+static int run_on_each(const struct command *command, const struct settings *settings)
+{
+	int code = EXIT_SUCCESS;
+
+	for (char **operand = settings->operands; *operand; operand++) {
+		struct error err = { 0 };
+
+		if (command->each(*operand, settings, &err) < 0) {
+			command_report(&err);
+			code = EXIT_HUTCH_FAILED;
+		}
+	}
+	return code;
 }
 
 static int parse_and_run(const struct command *command, const struct option_spec *options, int argc,
@@ -71,7 +89,7 @@ static int parse_and_run(const struct command *command, const struct option_spec
 	settings->operand_count = argc - first_operand;
 	if (check_operands(command, settings->operand_count, err) < 0)
 		return -1;
-	return command->run(settings, err);
+	return command->each ? run_on_each(command, settings) : command->run(settings, err);
 }
 
 int command_execute(const struct command *command, int argc, char **argv, struct error *err)
@@ -84,21 +102,6 @@ int command_execute(const struct command *command, int argc, char **argv, struct
 	int code = parse_and_run(command, options, argc, argv, &settings, err);
 
 	free_lists(options, &settings);
-	return code;
-}
-
-int command_for_each(const struct settings *settings, command_action *action)
-{
-	int code = EXIT_SUCCESS;
-
-	for (char **operand = settings->operands; *operand; operand++) {
-		struct error err = { 0 };
-
-		if (action(*operand, settings, &err) < 0) {
-			command_report(&err);
-			code = EXIT_HUTCH_FAILED;
-		}
-	}
 	return code;
 }
 

@@ -9,7 +9,7 @@
 #define EXIT_TIMED_OUT 124
 #define EXIT_HUTCH_FAILED 125
 
-#define COMMAND_OPTION_TABLES 4
+#define COMMAND_OPTION_TABLES 8
 #define ANY_NUMBER INT_MAX
 
 struct command {
@@ -30,16 +30,16 @@ struct command {
 	 * printed last, whatever the code.
 	 */
 	int (*run)(const struct settings *settings, struct error *err);
+	/* In its place. A failure is reported at once, and the other operands still get their turn.
+	 */
+	int (*each)(const char *operand, const struct settings *settings, struct error *err);
 };
+
+/* --force, for a command that removes. */
+extern const struct option_spec command_force_options[];
 
 /* argv[0] is the last word of its name. Returns as `run` does. */
 MUST_CHECK int command_execute(const struct command *command, int argc, char **argv,
 			       struct error *err);
-
-/* Acts on every operand. One that fails is reported at once, and the others still get their turn.
- */
-typedef int command_action(const char *operand, const struct settings *settings, struct error *err);
-
-MUST_CHECK int command_for_each(const struct settings *settings, command_action *action);
 
 void command_report(const struct error *err);

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "jailer/confine.h"
+#include "sandbox/blank_disk.h"
 #include "sandbox/paths.h"
 
 /* The jailer's read-only binds need mount_setattr(). */
@@ -95,12 +96,18 @@ static int check_installation(struct host_lack *lack)
 	return paths_find_installation(&installation, &lack->cause);
 }
 
+static int check_disk_maker(struct host_lack *lack)
+{
+	lack->remedy = "Install e2fsprogs";
+	return blank_disk_maker(&lack->cause) ? 0 : -1;
+}
+
 static int check_directory(struct host_lack *lack)
 {
 	char path[PATH_MAX];
 
 	lack->remedy = "Set HUTCH_HOME to a directory that you can write to";
-	return paths_make_jails_directory(path, &lack->cause);
+	return paths_make_home(path, &lack->cause);
 }
 
 const struct host_need host_needs[] = {
@@ -110,6 +117,7 @@ const struct host_need host_needs[] = {
 	{ "a recent kernel", check_kernel },
 	{ "user namespaces", check_namespaces, .slow_to_check = true },
 	{ "hutch's programs and guest files", check_installation },
+	{ "mke2fs", check_disk_maker },
 	{ "a directory for state", check_directory },
 	{ 0 },
 };

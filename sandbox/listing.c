@@ -16,6 +16,11 @@ const struct option_spec listing_options[] = {
 	{ 0 },
 };
 
+const struct option_spec listing_one_options[] = {
+	{ "json", NULL, option_switch, SETTING(json), "Print JSON, as it does anyway" },
+	{ 0 },
+};
+
 struct printer {
 	const struct listing *listing;
 	const struct settings *settings;
@@ -92,8 +97,7 @@ static void print_entry(struct printer *printer, const char *name)
 	if (describe(printer->listing, name, &description, &err) < 0) {
 		if (err.code == ENOENT)
 			return;
-		json_object_set_new(description, "error",
-				    json_string(err.message) ?: json_string("damaged"));
+		json_object_set_new(description, "error", record_any_text(err.message));
 	}
 	if (!description || !bears_labels(description, &printer->settings->labels))
 		return;

@@ -25,8 +25,9 @@ struct listing {
 	int (*describe)(struct entry *entry, json_t *description, struct error *err);
 };
 
-/* --json and --quiet */
+/* For listing_print() and for listing_print_one(). */
 extern const struct option_spec listing_options[];
+extern const struct option_spec listing_one_options[];
 
 /* An entry that cannot be read is listed with an "error". With labels set, only their bearers are.
  */

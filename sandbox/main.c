@@ -12,6 +12,22 @@
 /* clang-format off */
 static const struct command *const commands[] = {
 	&command_run,
+	&command_create,
+	&command_exec,
+	&command_shell,
+	&command_ls,
+	&command_inspect,
+	&command_pause,
+	&command_resume,
+	&command_stop,
+	&command_start,
+	&command_rm,
+	&command_snapshot,
+	&command_fork,
+	&command_snapshots_ls,
+	&command_snapshots_describe,
+	&command_snapshots_merge,
+	&command_snapshots_rm,
 	&command_disk_merge,
 	&command_disk_flatten,
 	&command_disk_describe,
@@ -47,7 +63,9 @@ static bool asks_for_help(const char *word)
 
 static int dispatch(int argc, char **argv, struct error *err)
 {
+	/* Of the family that the first word names. */
 	char members[256] = "";
+	const char *last = NULL;
 
 	if (argc < 2) {
 		print_help(NULL, stderr);
@@ -67,16 +85,17 @@ static int dispatch(int argc, char **argv, struct error *err)
 			return command_execute(*command, argc - 1, argv + 1, err);
 		if (rest && text_equal(rest, second))
 			return command_execute(*command, argc - 2, argv + 2, err);
-		if (rest)
-			text_append(members, sizeof(members), "%s%s", *members ? ", " : "", rest);
+		if (rest && last)
+			text_append(members, sizeof(members), "%s%s", *members ? ", " : "", last);
+		last = rest ?: last;
 	}
 	if (asks_for_help(*members ? second : first)) {
 		print_help(*members ? first : NULL, stdout);
 		return EXIT_SUCCESS;
 	}
 	if (*members)
-		return error_set(err, "%s takes one of %s: see 'hutch %s --help'", first, members,
-				 first);
+		return error_set(err, "%s takes %s or %s: see 'hutch %s --help'", first, members,
+				 last, first);
 	return error_set(err, "there is no command '%s': see 'hutch --help'", first);
 }
 

@@ -29,6 +29,7 @@ int paths_find_installation(struct installation *installation, struct error *err
 	if (resolve(installation->jailer, programs, "hutch-jailer", X_OK, err) < 0 ||
 	    resolve(installation->vmm, programs, "hutch-vmm", X_OK, err) < 0 ||
 	    resolve(installation->kernel, guest, "vmlinux", R_OK, err) < 0 ||
+	    resolve(installation->initrd, guest, "initrd.img", R_OK, err) < 0 ||
 	    resolve(installation->root_image, guest, "rootfs.img", R_OK, err) < 0)
 		return -1;
 	return 0;
@@ -58,37 +59,6 @@ static const char *home_directory(void)
 	const struct passwd *user = home ? NULL : getpwuid(geteuid());
 
 	return user ? user->pw_dir : home;
-}
-
-static int choose_jails_directory(char path[PATH_MAX], struct error *err)
-{
-	const struct {
-		const char *base;
-		const char *below;
-	} choices[] = {
-		{ variable("HUTCH_HOME"), "jails" },
-		{ own_directory("XDG_RUNTIME_DIR"), "hutch/jails" },
-		{ variable("XDG_STATE_HOME"), "hutch/jails" },
-		{ home_directory(), ".local/state/hutch/jails" },
-	};
-
-	ARRAY_FOR_EACH(choice, choices) {
-		if (!choice->base)
-			continue;
-		if (!text_format(path, PATH_MAX, "%s/%s", choice->base, choice->below))
-			return error_set(err, "the path of hutch's directory is too long");
-		return 0;
-	}
-	return error_set(err, "this user has no home directory");
-}
-
-int paths_make_jails_directory(char path[PATH_MAX], struct error *err)
-{
-	if (choose_jails_directory(path, err) < 0)
-		return -1;
-	if (path_make_directories(path, S_IRWXU) < 0)
-		return error_errno(err, "cannot create %s", path);
-	return access(path, R_OK | W_OK | X_OK) < 0 ? error_errno(err, "cannot use %s", path) : 0;
 }
 
 static int choose_home(char path[PATH_MAX], struct error *err)

@@ -10,6 +10,7 @@ struct installation {
 	char jailer[PATH_MAX];
 	char vmm[PATH_MAX];
 	char kernel[PATH_MAX];
+	char initrd[PATH_MAX];
 	char root_image[PATH_MAX];
 };
 
@@ -18,5 +19,3 @@ MUST_CHECK int paths_find_installation(struct installation *installation, struct
 
 /* The user's private directory, absolute and free of symbolic links. Makes it if need be. */
 MUST_CHECK int paths_make_home(char path[PATH_MAX], struct error *err);
-/* The user's private directory for jails, which need not outlast a reboot. Makes it if need be. */
-MUST_CHECK int paths_make_jails_directory(char path[PATH_MAX], struct error *err);

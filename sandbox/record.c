@@ -1,14 +1,15 @@
 #include "sandbox/record.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
 #include "base/cleanup.h"
 #include "base/fd.h"
+#include "sandbox/guest_text.h"
 
-#define RECORD_FILE "record.json"
 #define RECORD_DRAFT RECORD_FILE ".partial"
 #define RECORD_SIZE_MAX (4 * MIB)
 
@@ -92,6 +93,14 @@ uint64_t record_number(const json_t *record, const char *key)
 bool record_flag(const json_t *record, const char *key)
 {
 	return json_is_true(json_object_get(record, key));
+}
+
+json_t *record_any_text(const char *text)
+{
+	char plain[PATH_MAX];
+
+	return json_string(text) ?:
+				   json_string(guest_text(plain, sizeof(plain), text, strlen(text)));
 }
 
 int record_set(json_t *record, const char *key, json_t *value, struct error *err)

@@ -7,6 +7,7 @@
 
 /* Raise it when an earlier release would misread a record, or the files that it describes. */
 #define RECORD_VERSION 1
+#define RECORD_FILE "record.json"
 
 /* One with "version" and "created". */
 MUST_CHECK json_t *record_new(void);
@@ -23,5 +24,7 @@ const char *record_text(const json_t *record, const char *key);
 uint64_t record_number(const json_t *record, const char *key);
 bool record_flag(const json_t *record, const char *key);
 
+/* A string of any bytes: unless they are UTF-8, those outside ASCII become '?'. */
+MUST_CHECK json_t *record_any_text(const char *text);
 /* Takes over `value`, and fails if that is NULL, as it is when memory has run out. */
 MUST_CHECK int record_set(json_t *record, const char *key, json_t *value, struct error *err);

@@ -1,30 +1,45 @@
-/* A sandbox: a jailed monitor, and in it a Linux guest that runs the agent. */
+/*
+ * A sandbox as an entry of the store. Its record has a "spec", which is what its snapshots and
+ * clones inherit. It runs for as long as a keeper holds its lock, so no record can go stale about
+ * that.
+ */
 #pragma once
 
-#include "sandbox/monitor.h"
+#include <sys/types.h>
 
-#define SANDBOX_CPUS_MAX 32
-/* With much less, the kernel dies before it has a console to say so on. */
-#define SANDBOX_MEMORY_MIN_MIB 48
+#include "sandbox/store.h"
 
-struct sandbox_spec {
-	uint64_t cpus;
-	uint64_t memory_mib;
-};
+#define IMAGE_FILE "root.img"
+/* A snapshot has these, and so has a sandbox until it has been restored from them. */
+#define STATE_FILE "state"
+#define MEMORY_FILE "memory"
 
-struct sandbox {
-	struct sandbox_spec spec;
-	struct monitor monitor;
-	uint64_t boot_timeout_ms;
-};
+static inline json_t *sandbox_spec(const struct entry *entry)
+{
+	return json_object_get(entry->record, "spec");
+}
 
-/*
- * Boots one, and returns a connection to its agent. The `interrupts` are as in monitor.h. Call
- * sandbox_destroy() even after a failure.
- */
-MUST_CHECK int sandbox_boot(struct sandbox *sandbox, const struct sandbox_spec *spec,
-			    struct loop *loop, const sigset_t *interrupts, struct error *err);
-void sandbox_destroy(struct sandbox *sandbox);
+/* Makes this process the keeper, until it ends. If there is one already, gives EBUSY. */
+MUST_CHECK int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err);
+/* 0 if it has none, and -1 if it has one in another PID namespace. Not for that keeper to call. */
+pid_t sandbox_keeper(const struct entry *sandbox);
+/* "starting", "running", "paused", "stopping" or "stopped". */
+const char *sandbox_state(const struct entry *sandbox);
+/* Of one that does not run. It ends with the words below if a shut-down was cut short. */
+const char *sandbox_stop_reason(const struct entry *sandbox);
 
-/* After losing the agent: if the guest or the monitor has died, replaces the error with why. */
-void sandbox_explain_loss(struct sandbox *sandbox, struct error *err);
+#define SANDBOX_WAS_KILLED ", and its guest killed, as it did not shut down in time"
+
+/* Both wait for the keeper, if there is one, to end. The first lets the guest shut down. */
+MUST_CHECK int sandbox_stop(struct entry *sandbox, struct error *err);
+MUST_CHECK int sandbox_destroy(struct entry *sandbox, struct error *err);
+
+/* A transient sandbox ends with the `hutch run` that made it. */
+MUST_CHECK int sandbox_set_transient(struct entry *sandbox, bool is_transient, struct error *err);
+/* Destroys those whose keepers were killed. */
+void sandbox_sweep_transients(void);
+
+/* Gives `to` the disk, the state and the memory of a snapshot. */
+MUST_CHECK int sandbox_share_snapshot(const struct entry *snapshot, struct entry *to,
+				      struct error *err);
+void sandbox_drop_memory(struct entry *sandbox);

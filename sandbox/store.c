@@ -102,6 +102,31 @@ static int locate_in_limbo(char path[PATH_MAX], struct error *err)
 	return locate(LIMBO, name, path, err);
 }
 
+bool store_has_file(enum entry_kind kind, const char *name, const char *file)
+{
+	char path[PATH_MAX];
+	struct error ignored;
+
+	return locate(shelves[kind].directory, name, path, &ignored) == 0 &&
+	       text_append(path, sizeof(path), "/%s", file) && access(path, F_OK) == 0;
+}
+
+static int refuse_taken(enum entry_kind kind, const char *name, struct error *err)
+{
+	error_format(err, ERROR_PLAIN,
+		     "there is a %s named '%s' already: remove it, or choose another name",
+		     shelves[kind].noun, name);
+	err->code = EEXIST;
+	return -1;
+}
+
+int store_check_unused(enum entry_kind kind, const char *name, struct error *err)
+{
+	if (store_check_name(kind, name, err) < 0)
+		return -1;
+	return store_has_file(kind, name, ".") ? refuse_taken(kind, name, err) : 0;
+}
+
 static int open_locked(const char *path, int lock)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -309,15 +334,10 @@ static int publish(struct entry *entry, const char *name, bool replace, struct e
 
 	if (shelf_fd < 0)
 		return -1;
-	if (rename_draft(entry->path, path, replace) < 0) {
-		if (errno != ENOTEMPTY && errno != EEXIST)
-			return error_errno(err, "cannot create %s", path);
-		error_format(err, ERROR_PLAIN,
-			     "there is a %s named '%s' already: remove it, or choose another name",
-			     shelf->noun, name);
-		err->code = EEXIST;
-		return -1;
-	}
+	if (rename_draft(entry->path, path, replace) < 0)
+		return errno == ENOTEMPTY || errno == EEXIST ?
+			       refuse_taken(entry->kind, name, err) :
+			       error_errno(err, "cannot create %s", path);
 	text_copy(entry->name, sizeof(entry->name), name);
 	text_copy(entry->path, sizeof(entry->path), path);
 	flock(shelf_fd, LOCK_UN);
@@ -370,6 +390,36 @@ int entry_file_path(const struct entry *entry, const char *file, char path[PATH_
 	if (!text_format(path, PATH_MAX, "%s/%s", entry->path, file))
 		return error_set(err, "the path of hutch's directory is too long");
 	return 0;
+}
+
+int entry_create_file(struct entry *entry, const char *file, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		openat(entry->fd, file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+	if (fd < 0 || (!entry->is_transient && fsync(entry->fd) < 0))
+		return error_errno(err, "cannot create %s in %s", file, entry->path);
+	return 0;
+}
+
+int entry_seal(struct entry *entry, const char *file, struct error *err)
+{
+	struct stat status;
+
+	if (fstatat(entry->fd, file, &status, 0) < 0 ||
+	    (status.st_uid != geteuid() &&
+	     fchownat(entry->fd, file, geteuid(), getegid(), 0) < 0) ||
+	    fchmodat(entry->fd, file, S_IRUSR | S_IRGRP | S_IROTH, 0) < 0)
+		return error_errno(err, "cannot make %s in %s read-only", file, entry->path);
+	return 0;
+}
+
+uint64_t entry_file_bytes(const struct entry *entry, const char *file)
+{
+	struct stat status;
+
+	return fstatat(entry->fd, file, &status, 0) < 0 ? 0 :
+							  (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
 int entry_share(const struct entry *from, const char *file, struct entry *to, struct error *err)

@@ -36,6 +36,9 @@ struct entry {
 /* The store's private directory, which is made if need be. */
 MUST_CHECK int store_path(char path[PATH_MAX], struct error *err);
 MUST_CHECK int store_check_name(enum entry_kind kind, const char *name, struct error *err);
+/* For a refusal ahead of slow work. Only entry_publish() has the last word. */
+MUST_CHECK int store_check_unused(enum entry_kind kind, const char *name, struct error *err);
+bool store_has_file(enum entry_kind kind, const char *name, const char *file);
 /* Deletes the drafts and removed entries that no process has open. */
 void store_sweep(void);
 
@@ -79,6 +82,12 @@ MUST_CHECK int entry_write(struct entry *entry, struct error *err);
 /* Fails if the result does not fit. */
 MUST_CHECK int entry_file_path(const struct entry *entry, const char *file, char path[PATH_MAX],
 			       struct error *err);
+/* An empty one, which must not exist yet. */
+MUST_CHECK int entry_create_file(struct entry *entry, const char *file, struct error *err);
+/* Makes a file this user's, and one that any monitor may read and none may change. */
+MUST_CHECK int entry_seal(struct entry *entry, const char *file, struct error *err);
+/* What it takes of the host's disk; 0 if it is missing. */
+uint64_t entry_file_bytes(const struct entry *entry, const char *file);
 /* Gives `to` a file that never changes again: as a hard link where it can, else as a sparse copy.
  */
 MUST_CHECK int entry_share(const struct entry *from, const char *file, struct entry *to,

@@ -1,6 +1,7 @@
 #include "sandbox/units.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <strings.h>
 
 #include "base/checked.h"
@@ -76,6 +77,13 @@ static bool add_product(uint64_t *total, struct number number, uint64_t unit)
 
 	return checked_mul(number.digits, unit, &product) &&
 	       checked_add(*total, div_round_up(product, number.scale), total);
+}
+
+int units_count(void *field, const char *value, uint64_t max, struct error *err)
+{
+	if (!text_to_u64(value, max, field) || !*(uint64_t *)field)
+		return error_set(err, "'%s' is not a whole number from 1 to %" PRIu64, value, max);
+	return 0;
 }
 
 int units_size_mib(void *field, const char *value, struct error *err)

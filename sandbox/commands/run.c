@@ -1,170 +1,109 @@
-/* hutch run */
-#include <inttypes.h>
-
-#include "base/cleanup.h"
-#include "base/text.h"
-#include "guest/protocol.h"
+/* hutch run and hutch create */
 #include "sandbox/commands/commands.h"
-#include "sandbox/host.h"
+#include "sandbox/create.h"
+#include "sandbox/execute.h"
 #include "sandbox/relay.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/units.h"
 
-#define DEFAULT_MEMORY_MIB 512
-/* A command that ignores Ctrl-C must not keep its sandbox alive. */
-#define GRACE_MS 5000
+#define NAME_STEM "box"
 
-struct run {
-	struct loop loop;
-	struct sandbox sandbox;
-	struct timer lifetime;
-};
-
-static int set_cpus(void *field, const char *value, struct error *err)
-{
-	if (!text_to_u64(value, SANDBOX_CPUS_MAX, field) || !*(uint64_t *)field)
-		return error_set(err, "'%s' is not a whole number from 1 to %d", value,
-				 SANDBOX_CPUS_MAX);
-	return 0;
-}
-
-static int set_memory(void *field, const char *value, struct error *err)
-{
-	if (units_size_mib(field, value, err) < 0)
-		return -1;
-	if (*(uint64_t *)field < SANDBOX_MEMORY_MIN_MIB)
-		return error_set(err, "%s is too little: a guest needs %dM to boot", value,
-				 SANDBOX_MEMORY_MIN_MIB);
-	return 0;
-}
-
-/* A name alone passes this process's own variable on, if it has one. */
-static int add_variable(void *field, const char *value, struct error *err)
-{
-	if (!*value || *value == '=')
-		return error_set(err, "'%s' has no name", value);
-	if (strchr(value, '='))
-		return option_list(field, value, err);
-	for (char **own = environ; *own; own++) {
-		const char *rest = text_after(*own, value);
-
-		if (rest && *rest == '=')
-			return option_list(field, *own, err);
-	}
-	return 0;
-}
-
-static const struct option_spec options[] = {
-	{ "cpus", "N", set_cpus, SETTING(cpus), "Processors, up to 32 (default: 1)" },
-	{ "memory", "SIZE", set_memory, SETTING(memory_mib), "Memory (default: 512M)" },
-	{ "timeout", "TIME", units_time_ms, SETTING(timeout_ms),
-	  "Destroy the sandbox after this long, and exit 124" },
-	{ "interactive", NULL, option_switch, SETTING(interactive), "Pass standard input", 0, 'i' },
-	{ "tty", NULL, option_switch, SETTING(terminal), "Run the command on a terminal", 0, 't' },
-	{ "env", "NAME[=VALUE]", add_variable, SETTING(variables), "Set a variable, or pass one on",
-	  OPTION_REPEATABLE, 'e' },
-	{ "workdir", "DIR", option_string, SETTING(directory), "Start there (default: /)", 0, 'w' },
+static const struct option_spec run_options[] = {
+	{ "entrypoint", "PROGRAM", option_string, SETTING(entrypoint),
+	  "In place of the image's entry point; '' for none" },
+	{ "keep", NULL, option_switch, SETTING(keep), "Leave the sandbox running afterwards" },
 	{ 0 },
 };
 
-static void end_lifetime(struct timer *timer)
+/* As Docker has it: the entry point, and after it the operands or else the image's command. */
+static int choose_command(struct option_list *argv, const json_t *spec,
+			  const struct settings *settings, struct error *err)
 {
-	loop_quit(&container_of(timer, struct run, lifetime)->loop);
-}
+	const json_t *config = json_object_get(spec, "config");
+	const char *entrypoint = settings->entrypoint;
 
-/* Leaves a message wherever the exit code alone would puzzle. */
-static int conclude(struct run *run, const struct settings *settings, struct relay_result result,
-		    struct error *err)
-{
-	switch (result.end) {
-	case RELAY_CANCELLED:
-		error_format(err, ERROR_PLAIN, "the time limit of %g s (--timeout) is up",
-			     (double)settings->timeout_ms / 1000);
-		return EXIT_TIMED_OUT;
-	case RELAY_OUT_OF_MEMORY:
-		error_format(err, ERROR_PLAIN,
-			     "the guest ran out of memory and killed the command: raise --memory "
-			     "from %" PRIu64 "M",
-			     run->sandbox.spec.memory_mib);
-		break;
-	case RELAY_LOST:
-		sandbox_explain_loss(&run->sandbox, err);
-		break;
-	default:
-		break;
-	}
-	return result.exit_code;
-}
-
-static int run_command(struct run *run, const struct settings *settings, char **argv, int agent_fd,
-		       struct error *err)
-{
-	const struct relay_command command = {
-		.argv = argv,
-		.variables = settings->variables.items,
-		.directory = settings->directory,
-		.pass_input = settings->interactive,
-		.terminal_streams = settings->terminal ? AGENT_ALL_STREAMS : 0,
-		.start_timeout_ms = run->sandbox.boot_timeout_ms,
-		.grace_ms = GRACE_MS,
-	};
-
-	if (settings->timeout_ms)
-		timer_start(&run->lifetime, &run->loop, settings->timeout_ms, end_lifetime);
-	return conclude(run, settings, relay_run(&run->loop, agent_fd, &command, err), err);
-}
-
-/* A boot that the user has interrupted is no failure of hutch's. */
-static int conclude_failed_boot(const sigset_t *interrupts, struct error *err)
-{
-	int signal = sigtimedwait(interrupts, NULL, &(struct timespec){ 0 });
-
-	if (signal < 0)
+	if (entrypoint && *entrypoint && option_list(argv, entrypoint, err) < 0)
 		return -1;
-	err->message[0] = '\0';
-	return RELAY_SIGNAL_BASE + signal;
-}
-
-static int run_in_sandbox(const struct settings *settings, char **argv, struct error *err)
-{
-	const struct sandbox_spec spec = { settings->cpus ?: 1,
-					   settings->memory_mib ?: DEFAULT_MEMORY_MIB };
-	struct run run = { 0 };
-	sigset_t interrupts;
-
-	if (host_require_needs(err) < 0 || loop_init(&run.loop, err) < 0)
+	if (!entrypoint &&
+	    execute_add_strings(argv, json_object_get(config, "Entrypoint"), err) < 0)
 		return -1;
-	relay_signals(&interrupts);
-	sigprocmask(SIG_BLOCK, &interrupts, NULL);
-
-	AUTO_CLOSE int fd = sandbox_boot(&run.sandbox, &spec, &run.loop, &interrupts, err);
-	int code = fd < 0 ? conclude_failed_boot(&interrupts, err) :
-			    run_command(&run, settings, argv, fd, err);
-
-	sandbox_destroy(&run.sandbox);
-	loop_destroy(&run.loop);
-	return code;
+	if (!entrypoint && !settings->operand_count &&
+	    execute_add_strings(argv, json_object_get(config, "Cmd"), err) < 0)
+		return -1;
+	for (char **operand = settings->operands; *operand; operand++)
+		if (option_list(argv, *operand, err) < 0)
+			return -1;
+	return argv->count ? 0 :
+			     error_set(err, "run needs a command, as in: hutch run -- uname -a");
 }
 
 static int run(const struct settings *settings, struct error *err)
 {
-	const char *terminal[] = { "TERM=xterm", NULL };
-	struct settings own = *settings;
+	CLEANUP(option_list_free) struct option_list argv = { 0 };
+	AUTO_CREATION struct creation creation = { 0 };
+	AUTO_SESSION struct session session = { 0 };
+	sigset_t interrupts;
 
-	if (!settings->operand_count)
-		return error_set(err, "run needs a command, as in: hutch run -- uname -a");
-	if (own.terminal && !own.variables.count)
-		own.variables.items = terminal;
-	return run_in_sandbox(&own, own.operands, err);
+	/* The default image has no command, and saying so needs nothing of the host. */
+	if (!settings->image && !settings->snapshot && !settings->operand_count &&
+	    !settings->entrypoint)
+		return choose_command(&argv, NULL, settings, err);
+	sandbox_sweep_transients();
+	if (create_prepare(&creation, settings, err) < 0 ||
+	    choose_command(&argv, sandbox_spec(&creation.draft), settings, err) < 0 ||
+	    (settings->keep && create_keep_context(&creation, settings, err) < 0))
+		return -1;
+
+	/* From here on, a signal waits for the sandbox to be destroyed. */
+	relay_signals(&interrupts);
+	sigprocmask(SIG_BLOCK, &interrupts, NULL);
+	if (create_launch(&creation, settings->name, NAME_STEM, !settings->keep, &session, err) < 0)
+		return session_failure(&session, err);
+	if (settings->keep && !settings->name)
+		fprintf(stderr, "hutch: this is sandbox %s\n", session.name);
+	return execute(&session, (char *const *)argv.items, settings, 0, err);
+}
+
+static int create(const struct settings *settings, struct error *err)
+{
+	AUTO_CREATION struct creation creation = { 0 };
+	AUTO_SESSION struct session session = { 0 };
+
+	sandbox_sweep_transients();
+	if (create_prepare(&creation, settings, err) < 0 ||
+	    create_keep_context(&creation, settings, err) < 0)
+		return -1;
+	if (create_launch(&creation, settings->name, NAME_STEM, false, &session, err) < 0)
+		return session_failure(&session, err);
+	puts(session.name);
+	return EXIT_SUCCESS;
 }
 
 const struct command command_run = {
 	.name = "run",
-	.operands = "-- COMMAND [ARGUMENT...]",
+	.operands = "[--] [COMMAND [ARGUMENT...]]",
 	.summary = "Run a command in a new sandbox, then destroy the sandbox",
-	.examples = "hutch run -- uname -a\n",
+	.details =
+		"The exit code is the command's, or 128+N if signal N ended it; 124 for the time limit;\n"
+		"125 if hutch failed; 126 if the command cannot be run; 127 if it is not found.",
+	.examples = "hutch run -- uname -a\n"
+		    "hutch run -i --memory 1.5G --timeout 1m30s -- sort <words\n"
+		    "hutch run -it --image python:3.12\n"
+		    "hutch run --snapshot ready -w /src -- python3 -m unittest\n",
 	.operands_max = ANY_NUMBER,
 	.takes_guest_command = true,
-	.options = { options },
+	.options = { create_own_options, create_machine_options, execute_stream_options,
+		     execute_context_options, run_options },
 	.run = run,
+};
+
+const struct command command_create = {
+	.name = "create",
+	.summary = "Start a sandbox that stays, and print its name",
+	.details =
+		"It runs nothing until 'hutch exec'. Its commands all take -e, -w and -u from here.\n"
+		"At its time limit it is stopped, and keeps its disk.",
+	.examples = "hutch create --name base --image py --memory 1G\n"
+		    "hutch create --snapshot ready --timeout 1h --label job=42\n",
+	.options = { create_own_options, create_machine_options, execute_context_options },
+	.run = create,
 };

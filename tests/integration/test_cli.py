@@ -40,6 +40,20 @@ def test_version_is_printed(hutch):
     (["run", "--timeout", "soon", "--", "true"], "--timeout: 'soon' is not a time"),
     (["run", "-e", "=x", "--", "true"], "has no name"),
     (["run", "-w", "--", "true"], "--workdir needs a value"),
+    (["run", "--disk", "1M", "--", "true"], "--disk: 1M is not a size from 16M to 4T"),
+    (["run", "--image", "a", "--snapshot", "b", "true"], "--image or --snapshot, not both"),
+    (["create", "--name", "../up"], "'../up' cannot be a sandbox's name"),
+    (["create", "--label", "=x"], "has no key"),
+    (["create", "sleep", "1"], "create takes no arguments"),
+    (["exec", "box"], "exec takes NAME [--] COMMAND"),
+    (["exec", "box", "--"], "exec needs a command"),
+    (["exec", "box", "-i", "--", "cat"], "options go before the name"),
+    (["exec", "box", "true"], "there is no sandbox 'box': 'hutch ls' lists them"),
+    (["fork", "box", "--count", "0"], "--count: '0' is not a whole number from 1 to 1000"),
+    (["fork", "box", "--count", "2", "--name", "one"], "only one child"),
+    (["snapshot", "box", "a/b"], "'a/b' cannot be a snapshot's name"),
+    (["snapshots"], "snapshots takes ls, describe, merge or rm"),
+    (["snapshots", "rm", "gone"], "there is no snapshot 'gone': 'hutch snapshots ls' lists them"),
 ])
 def test_bad_usage_is_125_with_its_cause(hutch, args, cause):
     done = hutch(*args)
@@ -73,18 +87,17 @@ def test_doctor_names_a_missing_file_and_an_unusable_home(hutch):
     assert "HUTCH_HOME" in lacks(done)["a directory for state"]
 
 
-@pytest.mark.parametrize("names, jails", [
-    (["HUTCH_HOME", "XDG_RUNTIME_DIR"], "HUTCH_HOME/jails"),
-    (["XDG_RUNTIME_DIR", "XDG_STATE_HOME"], "XDG_RUNTIME_DIR/hutch/jails"),
-    (["XDG_STATE_HOME", "HOME"], "XDG_STATE_HOME/hutch/jails"),
-    (["HOME"], "HOME/.local/state/hutch/jails"),
+@pytest.mark.parametrize("names, store", [
+    (["HUTCH_HOME", "XDG_STATE_HOME"], "HUTCH_HOME/sandboxes"),
+    (["XDG_STATE_HOME", "HOME"], "XDG_STATE_HOME/hutch/sandboxes"),
+    (["HOME"], "HOME/.local/state/hutch/sandboxes"),
 ])
-def test_state_is_private_and_goes_where_the_variables_say(hutch, tmp_path, names, jails):
+def test_state_is_private_and_goes_where_the_variables_say(hutch, tmp_path, names, store):
     for name in names:
         (tmp_path / name).mkdir()
-    hutch("doctor", env={name: os.fspath(tmp_path / name) for name in names})
-    assert list(tmp_path.rglob("jails")) == [tmp_path / jails]
-    assert (tmp_path / jails).stat().st_mode & 0o777 == 0o700
+    hutch.check("ls", env={name: os.fspath(tmp_path / name) for name in names})
+    assert list(tmp_path.rglob("sandboxes")) == [tmp_path / store]
+    assert (tmp_path / store).stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.linux

@@ -17,6 +17,7 @@ from harness.peers import Terminal
 
 pytestmark = pytest.mark.linux
 
+JAIL = "sandboxes/*/jail/*/*/root"
 READY = ["sh", "-c", "echo ready; exec sleep 1000"]
 # It fills memory in one system call. One that grows by steps has the guest thrash for long first.
 HOG = "echo 1 >/proc/sys/vm/overcommit_memory; exec dd if=/dev/zero of=/dev/null bs=1G"
@@ -42,7 +43,7 @@ class TestEveryOption:
     def done(self):
         with Hutch() as hutch:
             hutch.env |= {"PASSED": "from the host", "PRIVATE": "secret"}
-            return hutch("run", "--cpus", "2", "--memory", "0.25G", "--timeout", "1h", "-i", "-w",
+            return hutch("run", "--cold", "--cpus", "2", "--memory", "0.25G", "--timeout", "1h", "-i", "-w",
                          "/var/tmp", "-e", "SET=a=b", "-e", "PASSED", "-e", "ABSENT", "--",
                          "sh", "-c", self.SCRIPT, "sh", *self.ARGUMENTS, input=self.INPUT)
 
@@ -84,11 +85,14 @@ def test_monitor_is_jailed_and_ctrl_c_ends_it(hutch):
         assert process.stdout.readline() == b"ready\n"
         (pid,) = hutch.monitors()
         proc = Path(f"/proc/{pid}")
-        for kind in ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts"):
+        for kind in ("cgroup", "ipc", "mnt", "net", "pid", "uts"):
             assert os.readlink(proc / "ns" / kind) != os.readlink(f"/proc/self/ns/{kind}")
-        assert "CapEff:\t0000000000000000" in (proc / "status").read_text()
+        status = (proc / "status").read_text()
+        assert "CapEff:\t0000000000000000" in status
+        has_own_users = os.readlink(proc / "ns/user") != os.readlink("/proc/self/ns/user")
+        assert "Uid:\t0\t" not in status if os.geteuid() == 0 else has_own_users
         mounts = {m[4]: m[5] for m in map(str.split, (proc / "mountinfo").read_text().splitlines())}
-        for shared in ("/hutch-vmm", "/vmlinux", "/rootfs.img"):
+        for shared in ("/hutch-vmm", "/root.img", "/disk.img", "/1-1.layer", "/memory"):
             assert mounts[shared].startswith("ro")
 
         os.killpg(process.pid, signal.SIGINT)
@@ -110,14 +114,23 @@ def test_terminal_runs_an_interactive_shell_and_is_restored(hutch):
         assert terminal.modes == before
 
 
-def test_kill_9_leaves_no_monitor_and_the_next_run_removes_the_jail(hutch):
+def test_kill_9_leaves_nothing(hutch):
     with hutch.start("run", "--", *READY) as process:
         assert process.stdout.readline() == b"ready\n"
         assert hutch.monitors()
         process.kill()
-    wait_until(lambda: not hutch.monitors(), "the monitor to end")
-    assert hutch.jails()
-    assert hutch("run", "--memory", "4000T", "--", "true").returncode == 125
+    wait_until(lambda: not hutch.processes(), "the keeper and the monitor to end")
+    assert not hutch.litter()
+
+
+def test_next_run_removes_a_sandbox_whose_keeper_was_killed(hutch):
+    with hutch.start("run", "--name", "job", "--", *READY) as process:
+        assert process.stdout.readline() == b"ready\n"
+        os.kill(hutch.inspect("job")["keeper_pid"], signal.SIGKILL)
+        assert b"keeper of sandbox 'job' has ended" in process.communicate(timeout=DEADLINE_S)[1]
+        assert process.returncode == 125
+    assert hutch.states() == {"job": "stopped"}
+    assert hutch.check("run", "--name", "job", "--", "hostname") == "job"
 
 
 def halting_kernel():
@@ -141,29 +154,28 @@ class TestGuestThatNeverBoots:
 
     def test_a_signal_ends_the_wait(self, hutch):
         with hutch.start("run", "--", "true") as process:
-            wait_until(hutch.jails, "the jail")
+            wait_until(hutch.monitors, "the monitor")
             process.terminate()
             assert process.communicate(timeout=DEADLINE_S) == (b"", b"")
             assert process.returncode == 143
 
     def test_the_monitors_death_is_reported(self, hutch):
         with hutch.start("run", "--", "true") as process:
-            wait_until(lambda: list(hutch.home.glob("jails/*/*/*/root/vsock")), "the machine")
+            wait_until(lambda: list(hutch.home.glob(f"{JAIL}/vsock")), "the machine")
             os.kill(hutch.monitors()[0], signal.SIGKILL)
             assert b"killed by signal 9" in process.communicate(timeout=DEADLINE_S)[1]
             assert process.returncode == 125
 
     def test_kill_9_at_any_step_of_the_start_leaves_no_monitor(self, hutch):
         def reached(step):
-            # Unlike Path.glob(), this bears the sweep that removes the last jail meanwhile.
+            # Unlike Path.glob(), this bears the removal of a directory meanwhile.
             return set(glob.glob(step, root_dir=hutch.home))
 
-        for step in ("jails/*", "jails/*/*", "jails/*/*/*/root/*.pid", "jails/*/*/*/root/vsock"):
+        for step in ("sandboxes/*", JAIL, f"{JAIL}/*.pid", f"{JAIL}/vsock"):
             old = reached(step)
             with hutch.start("run", "--", "true"):
                 wait_until(lambda: reached(step) - old, step)
-            wait_until(lambda: not hutch.processes(), "the jailer and the monitor to end")
-        assert hutch("run", "--memory", "4000T", "--", "true").returncode == 125
+            wait_until(lambda: not hutch.processes(), "the keeper and the monitor to end")
 
 
 def test_damaged_kernel_is_refused_with_its_cause(hutch):

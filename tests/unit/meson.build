@@ -32,7 +32,6 @@ unit_tests = {
   'http': base_dep,
   'i8042': devices_dep,
   'iov': base_dep,
-  'jail': sandbox_dep,
   'layer_files': layer_rig_dep,
   'layer_model': layer_rig_dep,
   'log': base_dep,

@@ -1,4 +1,4 @@
-#include "sandbox/console.h"
+#include "sandbox/keeper/console.h"
 #include "tests/unit/unit.h"
 
 static struct console console;

@@ -1,4 +1,4 @@
-#include "sandbox/rest.h"
+#include "sandbox/keeper/rest.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -8,19 +8,19 @@
 #include "sandbox/guest_text.h"
 
 #define REPLY_BODY_MAX (16 * KIB)
-#define STATUS_NO_CONTENT 204
+#define STATUS_CLASS_SUCCESS 2
 
-static int send_request(int fd, const char *path, const json_t *body, struct error *err)
+static int send_request(int fd, const char *method, const char *path, const json_t *body,
+			struct error *err)
 {
 	AUTO_FREE char *text = json_dumps(body, JSON_COMPACT);
 	AUTO_BUF struct buf request = { 0 };
 
 	if (text)
-		buf_printf(
-			&request,
-			"PUT %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-			"Content-Length: %zu\r\n\r\n%s",
-			path, strlen(text), text);
+		buf_printf(&request,
+			   "%s %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+			   "Content-Length: %zu\r\n\r\n%s",
+			   method, path, strlen(text), text);
 	if (!text || request.failed)
 		return error_set(err, "cannot build the request");
 	/* A new socket has room for far more than any request. */
@@ -60,30 +60,33 @@ static int receive_reply(struct monitor *monitor, int fd, struct error *err)
 	}
 	if (whole < 0)
 		return -1;
-	return reply.status == STATUS_NO_CONTENT ? 0 : explain_refusal(&reply, err);
+	return reply.status / 100 == STATUS_CLASS_SUCCESS ? 0 : explain_refusal(&reply, err);
 }
 
-static int put(struct monitor *monitor, const struct rest_put *request, struct error *err)
+/* A monitor that has only just started has no socket yet. */
+static int connect_to_api(struct monitor *monitor, struct error *err)
 {
-	AUTO_CLOSE int fd = jail_connect(monitor->root_fd, MONITOR_API_SOCKET);
+	uint64_t pause_ns = 0;
+	int fd;
 
-	if (fd < 0)
-		return error_errno(err, "cannot connect to the monitor's API");
-	if (send_request(fd, request->path, request->body, err) < 0 ||
-	    receive_reply(monitor, fd, err) < 0)
-		return error_prefix(err, "the monitor failed PUT %s", request->path);
-	return 0;
+	while ((fd = jail_connect(&monitor->jail, MONITOR_API_SOCKET)) < 0) {
+		if (errno != ENOENT)
+			return error_errno(err, "cannot connect to the monitor's API");
+		if (monitor_back_off(monitor, &pause_ns, err) < 0)
+			return -1;
+	}
+	return fd;
 }
 
-int rest_put_all(struct monitor *monitor, const struct rest_put *requests, size_t count,
+int rest_request(struct monitor *monitor, const char *method, const char *path, json_t *body,
 		 struct error *err)
 {
-	int result = 0;
+	json_auto_t *owned = body;
+	AUTO_CLOSE int fd = connect_to_api(monitor, err);
 
-	for (size_t i = 0; i < count; i++) {
-		if (result == 0)
-			result = put(monitor, &requests[i], err);
-		json_decref(requests[i].body);
-	}
-	return result;
+	if (fd < 0)
+		return -1;
+	if (send_request(fd, method, path, owned, err) < 0 || receive_reply(monitor, fd, err) < 0)
+		return error_prefix(err, "the monitor failed %s %s", method, path);
+	return 0;
 }

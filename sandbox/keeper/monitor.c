@@ -1,15 +1,16 @@
-#include "sandbox/monitor.h"
+#include "sandbox/keeper/monitor.h"
 
 #include <argz.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/checked.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "sandbox/child.h"
 
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 #define PAUSE_MAX_NS (20 * NS_PER_MS)
@@ -66,13 +67,24 @@ static int wait_until(struct monitor *monitor, int fd, uint64_t until_ns, struct
 			return 0;
 		if (ppoll(fds, ARRAY_SIZE(fds), &wait, NULL) < 0 && errno != EINTR)
 			return error_errno(err, "cannot wait for the monitor");
-		if (fds[0].revents)
-			return error_set(err, "interrupted");
+		if (fds[0].revents) {
+			errno = EINTR;
+			return error_errno(err, "stopped waiting for the monitor");
+		}
 		if (fds[2].revents)
 			return 0;
 		if (fds[1].revents)
 			read_console(monitor);
 	}
+}
+
+void monitor_set_timeout(struct monitor *monitor, uint64_t timeout_ms)
+{
+	uint64_t *deadline_ns = &monitor->deadline_ns;
+
+	if (!checked_mul(timeout_ms, NS_PER_MS, deadline_ns) ||
+	    !checked_add(*deadline_ns, clock_ns(CLOCK_MONOTONIC), deadline_ns))
+		*deadline_ns = UINT64_MAX;
 }
 
 int monitor_wait(struct monitor *monitor, int fd, struct error *err)
@@ -86,15 +98,19 @@ int monitor_back_off(struct monitor *monitor, uint64_t *pause_ns, struct error *
 	return wait_until(monitor, -1, clock_ns(CLOCK_MONOTONIC) + *pause_ns, err);
 }
 
-/* Strings back to back, each with its NUL. */
-#define add_argument(strings, ...) (buf_printf(strings, __VA_ARGS__), buf_append(strings, "", 1))
+bool monitor_wait_for_end(struct monitor *monitor)
+{
+	struct error ignored;
+
+	return monitor_wait(monitor, -1, &ignored) < 0 && monitor_has_ended(monitor);
+}
 
 static void list_arguments(struct buf *strings, const struct jail *jail,
-			   const struct installation *installation,
-			   const struct monitor_file *files)
+			   const struct installation *installation, const struct buf *binds,
+			   const char *cgroup)
 {
 	static const char *const fixed[] = {
-		"--rootless",
+		("--id=" JAIL_ID),
 		"--new-pid-ns",
 		"--new-net-ns",
 		"--share-exec-file",
@@ -103,36 +119,24 @@ static void list_arguments(struct buf *strings, const struct jail *jail,
 		("--api-sock=/" MONITOR_API_SOCKET),
 	};
 
-	add_argument(strings, "%s", installation->jailer);
-	add_argument(strings, "--id=%s", jail->id);
-	add_argument(strings, "--exec-file=%s", installation->vmm);
-	add_argument(strings, "--chroot-base-dir=%s", jail->path);
-	add_argument(strings, "--die-with-parent=%d", getpid());
-	for (; files->host; files++)
-		add_argument(strings, "--ro-bind=%s:%s", files->host, files->jail);
+	monitor_add_argument(strings, "%s", installation->jailer);
+	monitor_add_argument(strings, "--exec-file=%s", installation->vmm);
+	monitor_add_argument(strings, "--chroot-base-dir=%s", jail->base);
+	monitor_add_argument(strings, "--die-with-parent=%d", getpid());
+	if (jail->uid) {
+		monitor_add_argument(strings, "--uid=%u", jail->uid);
+		monitor_add_argument(strings, "--gid=%u", jail->uid);
+	} else {
+		monitor_add_argument(strings, "--rootless");
+	}
+	if (*cgroup) {
+		monitor_add_argument(strings, "--cgroup-version=2");
+		monitor_add_argument(strings, "--parent-cgroup=%s", cgroup);
+	}
+	buf_append(strings, binds->data, binds->length);
+	strings->failed |= binds->failed;
 	ARRAY_FOR_EACH(argument, fixed)
-		add_argument(strings, "%s", *argument);
-}
-
-/* In a session of its own, so that Ctrl-C reaches this process and not the monitor. */
-static int spawn_jailer(char *const argv[], int console_fd, pid_t *pid)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-
-	posix_spawn_file_actions_init(&actions);
-	posix_spawnattr_init(&attributes);
-
-	int code = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-	code = code ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-	code = code ?: posix_spawn_file_actions_adddup2(&actions, console_fd, STDOUT_FILENO);
-	code = code ?: posix_spawn_file_actions_adddup2(&actions, console_fd, STDERR_FILENO);
-	code = code ?: posix_spawn(pid, argv[0], &actions, &attributes, argv, (char *[]){ NULL });
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&actions);
-	errno = code;
-	return code ? -1 : 0;
+		monitor_add_argument(strings, "%s", *argument);
 }
 
 static int run_jailer(struct monitor *monitor, const struct buf *strings, struct error *err)
@@ -140,8 +144,7 @@ static int run_jailer(struct monitor *monitor, const struct buf *strings, struct
 	const char *text = (const char *)strings->data;
 	AUTO_BUF struct buf list = { 0 };
 	char **argv = buf_reserve(&list, (argz_count(text, strings->length) + 1) * sizeof(*argv));
-	int ends[2], status;
-	pid_t pid;
+	int ends[2];
 
 	if (!argv || strings->failed)
 		return error_set(err, "there is no memory for the jailer's arguments");
@@ -151,8 +154,9 @@ static int run_jailer(struct monitor *monitor, const struct buf *strings, struct
 	monitor->console_fd = ends[0];
 
 	AUTO_CLOSE int writer = ends[1];
+	int status = child_run(argv, writer);
 
-	if (spawn_jailer(argv, writer, &pid) < 0 || waitpid(pid, &status, 0) < 0)
+	if (status < 0)
 		return error_errno(err, "cannot run %s", argv[0]);
 	if (!status)
 		return 0;
@@ -172,8 +176,7 @@ static int adopt_monitor(struct monitor *monitor, const char *program, struct er
 	uint64_t pid;
 
 	text_format(name, sizeof(name), "%s.pid", program);
-	monitor->root_fd = jail_open_root(&monitor->jail, program);
-	if (monitor->root_fd < 0 || file_read(monitor->root_fd, name, KIB, &text) < 0)
+	if (file_read(monitor->jail.root_fd, name, KIB, &text) < 0)
 		return error_errno(err, "cannot read the jail's %s", name);
 	if (!text_to_u64((char *)text.data, INT_MAX, &pid) ||
 	    waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
@@ -184,27 +187,20 @@ static int adopt_monitor(struct monitor *monitor, const char *program, struct er
 
 void monitor_init(struct monitor *monitor, const sigset_t *interrupts)
 {
-	*monitor = (struct monitor){ .interrupts = interrupts,
-				     .jail.lock_fd = -1,
-				     .root_fd = -1,
-				     .interrupt_fd = -1,
-				     .console_fd = -1 };
+	*monitor =
+		(struct monitor){ .interrupts = interrupts, .interrupt_fd = -1, .console_fd = -1 };
 }
 
 int monitor_start(struct monitor *monitor, struct loop *loop,
-		  const struct installation *installation, const struct monitor_file *files,
-		  struct error *err)
+		  const struct installation *installation, const struct buf *binds,
+		  const char *cgroup, struct error *err)
 {
 	AUTO_BUF struct buf arguments = { 0 };
-	char jails[PATH_MAX];
 
 	monitor->interrupt_fd = signalfd(-1, monitor->interrupts, SFD_CLOEXEC);
 	if (monitor->interrupt_fd < 0)
 		return error_errno(err, "cannot watch for signals");
-	if (paths_make_jails_directory(jails, err) < 0 ||
-	    jail_create(&monitor->jail, jails, err) < 0)
-		return -1;
-	list_arguments(&arguments, &monitor->jail, installation, files);
+	list_arguments(&arguments, &monitor->jail, installation, binds, cgroup);
 	if (run_jailer(monitor, &arguments, err) < 0 ||
 	    adopt_monitor(monitor, basename(installation->vmm), err) < 0)
 		return -1;
@@ -214,23 +210,12 @@ int monitor_start(struct monitor *monitor, struct loop *loop,
 	return 0;
 }
 
-int monitor_wait_for_api(struct monitor *monitor, struct error *err)
-{
-	uint64_t pause_ns = 0;
-
-	while (faccessat(monitor->root_fd, MONITOR_API_SOCKET, F_OK, 0) < 0)
-		if (monitor_back_off(monitor, &pause_ns, err) < 0)
-			return -1;
-	return 0;
-}
-
 void monitor_destroy(struct monitor *monitor)
 {
 	reap(monitor);
 	watch_stop(&monitor->console_watch);
 	close_fd(&monitor->console_fd);
-	close_fd(&monitor->root_fd);
 	close_fd(&monitor->interrupt_fd);
-	if (monitor->jail.lock_fd >= 0)
-		jail_remove(&monitor->jail);
+	jail_remove(&monitor->jail);
+	monitor_init(monitor, monitor->interrupts);
 }

@@ -1,4 +1,4 @@
-#include "sandbox/console.h"
+#include "sandbox/keeper/console.h"
 
 #include "base/text.h"
 #include "sandbox/guest_text.h"

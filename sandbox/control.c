@@ -1,0 +1,100 @@
+#include "sandbox/control.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#define SOCKET_NAME "control"
+#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC)
+#define MESSAGE_MAX (128 * KIB)
+
+/* The directory's own path may be far longer than an address can be. */
+static struct sockaddr_un address_in(int dir_fd)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	text_format(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
+		    dir_fd);
+	return address;
+}
+
+int control_listen(int dir_fd)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_TYPE | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = address_in(dir_fd);
+
+	control_unlink(dir_fd);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return -1;
+	return take_fd(&fd);
+}
+
+int control_connect(int dir_fd)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+	struct sockaddr_un address = address_in(dir_fd);
+
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return -1;
+	return take_fd(&fd);
+}
+
+void control_unlink(int dir_fd)
+{
+	unlinkat(dir_fd, SOCKET_NAME, 0);
+}
+
+int control_pair(int ends[2])
+{
+	return socketpair(AF_UNIX, SOCKET_TYPE, 0, ends);
+}
+
+union descriptor_space {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+int control_send(int fd, const json_t *message, int passed_fd)
+{
+	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
+	union descriptor_space space = { .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
+						     .cmsg_level = SOL_SOCKET,
+						     .cmsg_type = SCM_RIGHTS } };
+	struct iovec data = { text, text ? strlen(text) : 0 };
+	struct msghdr packet = { .msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &space,
+				 .msg_controllen = passed_fd < 0 ? 0 : sizeof(space) };
+
+	if (!text || data.iov_len > MESSAGE_MAX) {
+		errno = text ? EMSGSIZE : ENOMEM;
+		return -1;
+	}
+	memcpy(CMSG_DATA(&space.header), &passed_fd, sizeof(int));
+	return sendmsg(fd, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
+}
+
+json_t *control_receive(int fd, int *passed_fd)
+{
+	AUTO_FREE char *text = malloc(MESSAGE_MAX);
+	union descriptor_space space;
+	struct iovec data = { text, MESSAGE_MAX };
+	struct msghdr packet = { .msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &space,
+				 .msg_controllen = sizeof(space) };
+	ssize_t length = text ? recvmsg(fd, &packet, MSG_CMSG_CLOEXEC) : -1;
+
+	/* A peer that left a request unread is reported first, ahead of what it had said. */
+	if (length < 0 && errno == ECONNRESET)
+		length = recvmsg(fd, &packet, MSG_CMSG_CLOEXEC);
+	*passed_fd = -1;
+	if (length <= 0)
+		return NULL;
+	if (packet.msg_controllen >= CMSG_LEN(sizeof(int)))
+		memcpy(passed_fd, CMSG_DATA(&space.header), sizeof(int));
+	return json_loadb(text, (size_t)length, 0, NULL);
+}

@@ -1,0 +1,143 @@
+#include "sandbox/keeper/agent.h"
+
+#include <endian.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/formats/channel.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "sandbox/guest_text.h"
+
+#define CONNECT_REPLY_MAX 32
+#define ANSWER_MAX (4 * KIB)
+
+/* Returns 1 if the guest has accepted, or 0 if nothing listens yet. */
+static int ask_for_agent(struct monitor *monitor, int fd, struct error *err)
+{
+	char line[CONNECT_REPLY_MAX + 1];
+
+	text_format(line, sizeof(line), "CONNECT %d\n", AGENT_VSOCK_PORT);
+	if (send(fd, line, strlen(line), MSG_NOSIGNAL) < 0)
+		return 0;
+	/* A byte at a time, since the agent's first frame follows. */
+	for (size_t length = 0; length < CONNECT_REPLY_MAX; length++) {
+		if (monitor_wait(monitor, fd, err) < 0)
+			return -1;
+		if (read(fd, &line[length], 1) <= 0)
+			return 0;
+		line[length + 1] = '\0';
+		if (line[length] == '\n' && text_after(line, "OK "))
+			return 1;
+	}
+	return error_set(err, "the monitor's answer to CONNECT makes no sense");
+}
+
+/* In a boot, the first try waits in the monitor until the guest's driver is up. */
+int agent_dial(struct machine *machine, struct error *err)
+{
+	struct monitor *monitor = &machine->monitor;
+	uint64_t pause_ns = 0;
+
+	for (;;) {
+		AUTO_CLOSE int fd = jail_connect(&monitor->jail, MACHINE_VSOCK_SOCKET);
+		int accepted = fd < 0 ? error_errno(err, "cannot connect to the guest's vsock") :
+					ask_for_agent(monitor, fd, err);
+
+		if (accepted)
+			return accepted < 0 ? -1 : take_fd(&fd);
+		if (monitor_back_off(monitor, &pause_ns, err) < 0)
+			return -1;
+	}
+}
+
+static int receive(struct monitor *monitor, int fd, void *data, size_t length, struct error *err)
+{
+	for (size_t done = 0; done < length;) {
+		if (monitor_wait(monitor, fd, err) < 0)
+			return -1;
+
+		ssize_t count = read(fd, (char *)data + done, length - done);
+
+		if (count <= 0)
+			return error_set(err, "the connection to the guest's agent ended");
+		done += (size_t)count;
+	}
+	return 0;
+}
+
+static int receive_frame(struct monitor *monitor, int fd, struct frame *frame,
+			 uint8_t payload[ANSWER_MAX], struct error *err)
+{
+	uint32_t header[2];
+
+	if (receive(monitor, fd, header, sizeof(header), err) < 0)
+		return -1;
+	*frame = (struct frame){ le32toh(header[0]), le32toh(header[1]), payload };
+	if (frame->length > ANSWER_MAX)
+		return error_set(err, "the guest's agent sent a frame that is too long");
+	return receive(monitor, fd, payload, frame->length, err);
+}
+
+static int await_answer(struct monitor *monitor, int fd, struct error *err)
+{
+	uint8_t payload[ANSWER_MAX];
+	char text[sizeof(err->message)];
+	struct frame frame;
+
+	if (receive_frame(monitor, fd, &frame, payload, err) < 0 ||
+	    (frame.type == AGENT_HELLO && receive_frame(monitor, fd, &frame, payload, err) < 0))
+		return -1;
+	if (frame.type == AGENT_EXITED)
+		return 0;
+	if (frame.type != AGENT_FAILED || frame.length < FRAME_WORD)
+		return error_set(err, "the guest's agent sent a bad frame of type %u", frame.type);
+	return error_set(
+		err, "%s",
+		guest_text(text, sizeof(text), payload + FRAME_WORD, frame.length - FRAME_WORD));
+}
+
+int agent_call(struct machine *machine, enum agent_frame type, const struct buf *payload,
+	       struct error *err)
+{
+	AUTO_CLOSE int fd = agent_dial(machine, err);
+	AUTO_BUF struct buf frame = { 0 };
+
+	if (fd < 0)
+		return -1;
+	buf_append_le(&frame, type, FRAME_WORD);
+	buf_append_le(&frame, payload->length, FRAME_WORD);
+	buf_append(&frame, payload->data, payload->length);
+	if (payload->failed || frame.failed)
+		return error_set(err, "there is no memory for a request to the guest's agent");
+	/* A new socket has room for any frame. */
+	if (send(fd, frame.data, frame.length, MSG_NOSIGNAL) != (ssize_t)frame.length)
+		return error_errno(err, "cannot send a request to the guest's agent");
+	return await_answer(&machine->monitor, fd, err);
+}
+
+int agent_assign(struct machine *machine, struct error *err)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+	AUTO_BUF struct buf payload = { 0 };
+	uint8_t seed[AGENT_SEED_SIZE];
+
+	random_fill(seed, sizeof(seed));
+	buf_append_le(&payload, now_ns / NS_PER_S, 2 * FRAME_WORD);
+	buf_append_le(&payload, now_ns % NS_PER_S, FRAME_WORD);
+	buf_append(&payload, seed, sizeof(seed));
+	buf_append(&payload, machine->sandbox->name, strlen(machine->sandbox->name));
+	monitor_set_timeout(&machine->monitor, machine->patience_ms);
+	return agent_call(machine, AGENT_ASSIGN, &payload, err);
+}
+
+bool agent_shut_down(struct machine *machine, uint64_t timeout_ms)
+{
+	struct monitor *monitor = &machine->monitor;
+	struct error ignored;
+
+	/* The guest may be gone before its answer arrives, so only the monitor's end counts. */
+	monitor_set_timeout(monitor, timeout_ms);
+	(void)!agent_call(machine, AGENT_SHUT_DOWN, &(struct buf){ 0 }, &ignored);
+	return monitor_wait_for_end(monitor);
+}

@@ -1,0 +1,24 @@
+/*
+ * A version 2 cgroup for one monitor, beside the one that this process is in. The machine's size is
+ * the first limit; this holds even a monitor that has been taken over.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/compiler.h"
+
+struct cgroup_limits {
+	uint64_t cpus;
+	uint64_t memory_bytes;
+	uint64_t threads;
+};
+
+/* A name for one, from the hierarchy's root. False if this user has nowhere to make it. */
+MUST_CHECK bool cgroup_choose(char path[PATH_MAX]);
+/* Sets the limits whose controllers can be had. False, leaving nothing, if none can. */
+MUST_CHECK bool cgroup_create(const char *path, const struct cgroup_limits *limits);
+/* Whether the kernel has killed a process there for lack of memory. */
+bool cgroup_ran_out_of_memory(const char *path);
+/* Its processes must have been killed. NULL and "" stand for none. */
+void cgroup_remove(const char *path);

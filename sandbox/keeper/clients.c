@@ -1,0 +1,113 @@
+#include "sandbox/keeper/clients.h"
+
+#include <sys/socket.h>
+
+#include "sandbox/control.h"
+#include "sandbox/keeper/requests.h"
+#include "sandbox/record.h"
+
+#define ACCEPT_RETRY_MS 100
+
+struct client {
+	struct keeper *keeper;
+	struct watch watch;
+	LIST_ENTRY(client) link;
+};
+
+static void drop(struct client *client)
+{
+	int fd = client->watch.fd;
+
+	watch_stop(&client->watch);
+	close(fd);
+	LIST_REMOVE(client, link);
+	free(client);
+}
+
+bool clients_reply(int fd, int result, const struct error *err, json_t *reply, int passed_fd)
+{
+	json_auto_t *failure = result >= 0 ?
+				       NULL :
+				       json_pack("{s:o, s:i}", "error",
+						 record_any_text(err->message), "errno", err->code);
+
+	return control_send(fd, result < 0 ? failure : reply, passed_fd) == 0;
+}
+
+static void serve(struct watch *watch, uint32_t events)
+{
+	struct client *client = container_of(watch, struct client, watch);
+	AUTO_CLOSE int received_fd = -1;
+	json_auto_t *message = control_receive(watch->fd, &received_fd);
+	json_auto_t *reply = json_object();
+	struct request request = { message, received_fd, reply, .reply_fd = -1 };
+	struct error err;
+	int result = message ? request_serve(client->keeper, &request, &err) : 0;
+
+	if (!message || !clients_reply(watch->fd, result, &err, reply, request.reply_fd))
+		drop(client);
+	close_fd(&request.reply_fd);
+}
+
+void clients_add(struct keeper *keeper, int fd)
+{
+	struct client *client = calloc(1, sizeof(*client));
+
+	if (!client || watch_start(&client->watch, &keeper->loop, fd, EPOLLIN, serve) < 0) {
+		free(client);
+		close(fd);
+		return;
+	}
+	client->keeper = keeper;
+	LIST_INSERT_HEAD(&keeper->clients, client, link);
+}
+
+void clients_announce(struct keeper *keeper, json_t *event)
+{
+	struct client *client;
+
+	LIST_FOREACH(client, &keeper->clients, link)
+		(void)!control_send(client->watch.fd, event, -1);
+	json_decref(event);
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	watch_set(&container_of(timer, struct keeper, accept_retry)->listener, EPOLLIN);
+}
+
+static void accept_client(struct watch *watch, uint32_t events)
+{
+	struct keeper *keeper = container_of(watch, struct keeper, listener);
+	int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (fd >= 0) {
+		clients_add(keeper, fd);
+	} else if (errno != EAGAIN) {
+		watch_set(watch, 0);
+		timer_start(&keeper->accept_retry, &keeper->loop, ACCEPT_RETRY_MS,
+			    resume_accepting);
+	}
+}
+
+int clients_listen(struct keeper *keeper, struct error *err)
+{
+	AUTO_CLOSE int fd = control_listen(keeper->sandbox->fd);
+
+	if (fd < 0 || watch_start(&keeper->listener, &keeper->loop, fd, EPOLLIN, accept_client) < 0)
+		return error_errno(err, "cannot make a socket in %s", keeper->sandbox->path);
+	take_fd(&fd);
+	return 0;
+}
+
+void clients_stop_listening(struct keeper *keeper)
+{
+	int fd = keeper->listener.fd;
+
+	if (!keeper->listener.loop)
+		return;
+	timer_stop(&keeper->accept_retry);
+	watch_stop(&keeper->listener);
+	control_unlink(keeper->sandbox->fd);
+	close(fd);
+}

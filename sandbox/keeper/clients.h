@@ -1,0 +1,15 @@
+/* The commands that are connected to a keeper. They are the user's own, and are trusted. */
+#pragma once
+
+#include "sandbox/keeper/keeper.h"
+
+MUST_CHECK int clients_listen(struct keeper *keeper, struct error *err);
+void clients_stop_listening(struct keeper *keeper);
+
+/* Takes over the connection. */
+void clients_add(struct keeper *keeper, int fd);
+/* Sends each an object that has "event", and releases it. One that does not read misses it. */
+void clients_announce(struct keeper *keeper, json_t *event);
+
+/* Answers a request: with the error, if `result` is negative. False if the answer was not sent. */
+bool clients_reply(int fd, int result, const struct error *err, json_t *reply, int passed_fd);

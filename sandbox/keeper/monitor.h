@@ -1,0 +1,63 @@
+/*
+ * A hutch-vmm in a jail, with every namespace. It is a child of this process, and the kernel kills
+ * it when this process ends.
+ *
+ * Whatever waits here gives up when the monitor ends; with ETIMEDOUT when the time is up; or with
+ * EINTR when one of the `interrupts` is pending. Those must be blocked, and are left pending.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "base/buf.h"
+#include "base/loop.h"
+#include "sandbox/keeper/console.h"
+#include "sandbox/keeper/jail.h"
+#include "sandbox/paths.h"
+
+#define MONITOR_API_SOCKET "api.sock"
+
+struct monitor {
+	const sigset_t *interrupts;
+	uint64_t deadline_ns;
+
+	struct jail jail; /* the caller creates it */
+	int interrupt_fd;
+	pid_t pid;  /* 0 once it has ended */
+	int status; /* then, as from waitpid() */
+
+	int console_fd; /* -1 once it has ended */
+	struct watch console_watch;
+	struct console console;
+};
+
+/* From here on, monitor_destroy() can be called. */
+void monitor_init(struct monitor *monitor, const sigset_t *interrupts);
+
+/* Adds to a list of the host's files that a monitor may read. The format gives HOST:JAIL. */
+#define monitor_add_bind(binds, format, ...) \
+	monitor_add_argument(binds, "--ro-bind=" format, __VA_ARGS__)
+/* Strings back to back, each with its NUL. */
+#define monitor_add_argument(strings, ...) \
+	(buf_printf(strings, __VA_ARGS__), buf_append(strings, "", 1))
+
+/* `cgroup` may be empty. The loop reads the console when it runs. */
+MUST_CHECK int monitor_start(struct monitor *monitor, struct loop *loop,
+			     const struct installation *installation, const struct buf *binds,
+			     const char *cgroup, struct error *err);
+/* Kills it, waits for it, and removes its jail. It can then be started again. */
+void monitor_destroy(struct monitor *monitor);
+
+/* For all the waits that follow, together. */
+void monitor_set_timeout(struct monitor *monitor, uint64_t timeout_ms);
+/* Waits until a descriptor is readable. */
+MUST_CHECK int monitor_wait(struct monitor *monitor, int fd, struct error *err);
+/* Sleeps between two tries at something: longer each time, given the same `*pause_ns` from 0. */
+MUST_CHECK int monitor_back_off(struct monitor *monitor, uint64_t *pause_ns, struct error *err);
+/* Whether it did end. */
+bool monitor_wait_for_end(struct monitor *monitor);
+
+static inline bool monitor_has_ended(const struct monitor *monitor)
+{
+	return !monitor->pid;
+}

@@ -1,0 +1,104 @@
+#include "sandbox/keeper/requests.h"
+
+#include "base/text.h"
+#include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/explain.h"
+#include "sandbox/keeper/service.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+
+static int on_ping(struct keeper *keeper, struct request *request, struct error *err)
+{
+	return 0;
+}
+
+/* The reply brings a connection to the agent, so that no stream passes through the keeper. */
+static int on_dial(struct keeper *keeper, struct request *request, struct error *err)
+{
+	const char *name = keeper->sandbox->name;
+	struct machine *machine = &keeper->machine;
+
+	if (keeper->is_paused)
+		return error_set(err, "sandbox '%s' is paused: 'hutch resume %s' lets it go on",
+				 name, name);
+	monitor_set_timeout(&machine->monitor, machine->patience_ms);
+	request->reply_fd = agent_dial(machine, err);
+	if (request->reply_fd >= 0)
+		return 0;
+	error_format(err, ERROR_AS_PREFIX, "cannot reach the agent in sandbox '%s'", name);
+	return explain_loss(machine, err);
+}
+
+static int set_paused(struct keeper *keeper, bool paused, struct error *err)
+{
+	if (machine_set_paused(&keeper->machine, paused, err) < 0)
+		return -1;
+	keeper->is_paused = paused;
+	return keeper_set_state(keeper, paused ? "paused" : "running", err);
+}
+
+static int on_pause(struct keeper *keeper, struct request *request, struct error *err)
+{
+	return set_paused(keeper, true, err);
+}
+
+static int on_resume(struct keeper *keeper, struct request *request, struct error *err)
+{
+	return set_paused(keeper, false, err);
+}
+
+/* A monitor keeps the layers that it has opened, so merging them takes a new one. */
+static int replace_monitor(struct keeper *keeper, struct error *err)
+{
+	struct machine *machine = &keeper->machine;
+	AUTO_ENTRY struct entry draft = { 0 };
+	struct error ignored;
+
+	if (entry_draft(&draft, ENTRY_SNAPSHOT, err) < 0 ||
+	    machine_set_paused(machine, true, err) < 0)
+		return -1;
+	if (machine_save(machine, &draft, err) < 0) {
+		(void)!machine_set_paused(machine, keeper->is_paused, &ignored);
+		return -1;
+	}
+	services_stop(keeper);
+	if (machine_resume_from(machine, &draft, err) < 0 || services_start(keeper, err) < 0) {
+		machine_kill(machine);
+		return -1;
+	}
+	return set_paused(keeper, keeper->is_paused, err);
+}
+
+/* The request brings the directory of the client's draft, and the reply the spec to go with it. */
+static int on_save(struct keeper *keeper, struct request *request, struct error *err)
+{
+	struct machine *machine = &keeper->machine;
+	struct entry draft = { .kind = ENTRY_SNAPSHOT,
+			       .fd = request->fd,
+			       .path = "the new snapshot" };
+
+	if ((machine->layers.count >= machine->layers_max && replace_monitor(keeper, err) < 0) ||
+	    machine_save(machine, &draft, err) < 0 ||
+	    entry_share(keeper->sandbox, IMAGE_FILE, &draft, err) < 0)
+		return -1;
+	return record_set(request->reply, "spec", json_incref(sandbox_spec(keeper->sandbox)), err);
+}
+
+static const struct {
+	const char *name;
+	int (*serve)(struct keeper *keeper, struct request *request, struct error *err);
+} handlers[] = {
+	{ "dial", on_dial },	 { "pause", on_pause }, { "ping", on_ping },
+	{ "resume", on_resume }, { "save", on_save },
+};
+
+int request_serve(struct keeper *keeper, struct request *request, struct error *err)
+{
+	const char *name = record_text(request->message, "request") ?: "";
+
+	ARRAY_FOR_EACH(handler, handlers)
+		if (text_equal(name, handler->name))
+			return handler->serve(keeper, request, err);
+	return error_set(err, "sandbox '%s' was started by an earlier hutch: stop it and start it",
+			 keeper->sandbox->name);
+}

@@ -1,0 +1,29 @@
+#include "sandbox/keeper/service.h"
+
+#include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/explain.h"
+
+static int assign_identity(struct keeper *keeper, struct error *err)
+{
+	return agent_assign(&keeper->machine, err);
+}
+
+/* In the order in which they start. */
+static const struct service services[] = {
+	{ assign_identity },
+};
+
+int services_start(struct keeper *keeper, struct error *err)
+{
+	ARRAY_FOR_EACH(service, services)
+		if (service->start(keeper, err) < 0)
+			return explain_loss(&keeper->machine, err);
+	return 0;
+}
+
+void services_stop(struct keeper *keeper)
+{
+	for (size_t i = ARRAY_SIZE(services); i--;)
+		if (services[i].stop)
+			services[i].stop(keeper);
+}

@@ -1,0 +1,64 @@
+#include "sandbox/keeper/warm.h"
+
+#include "sandbox/blank_disk.h"
+#include "sandbox/cache.h"
+#include "sandbox/keeper/agent.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+
+/* A load can succeed with a guest that then does not run. */
+static int check_alive(struct machine *machine, struct error *err)
+{
+	AUTO_CLOSE int fd = agent_dial(machine, err);
+
+	return fd < 0 ? -1 : 0;
+}
+
+static int boot_blank(struct machine *machine, struct error *err)
+{
+	struct entry *sandbox = machine->sandbox;
+
+	machine_kill(machine);
+	layers_delete(sandbox);
+	if (blank_disk_add(sandbox, record_number(sandbox_spec(sandbox), "disk_mib"), err) < 0)
+		return -1;
+	return machine_boot(machine, err);
+}
+
+static int start_from_cache(struct machine *machine, const json_t *inputs, struct error *err)
+{
+	AUTO_ENTRY struct entry cached = { 0 };
+
+	if (!cache_find(&cached, inputs))
+		return error_set(err, "no snapshot is cached");
+	if (sandbox_share_snapshot(&cached, machine->sandbox, err) < 0 ||
+	    machine_restore(machine, err) < 0)
+		return -1;
+	return check_alive(machine, err);
+}
+
+/* The monitor that wrote the snapshot could still change it, so that one runs nothing of the
+ * user's. */
+static int fill_cache(struct machine *machine, json_t *inputs, struct error *err)
+{
+	AUTO_ENTRY struct entry draft = { 0 };
+
+	if (entry_draft(&draft, ENTRY_CACHED, err) < 0 ||
+	    machine_set_paused(machine, true, err) < 0 || machine_save(machine, &draft, err) < 0 ||
+	    machine_resume_from(machine, &draft, err) < 0 || check_alive(machine, err) < 0)
+		return -1;
+	return cache_publish(&draft, inputs, err);
+}
+
+int warm_start(struct machine *machine, struct error *err)
+{
+	json_auto_t *inputs = machine_boot_inputs(machine);
+
+	if (start_from_cache(machine, inputs, err) == 0)
+		return 0;
+	if (err->code == EINTR || boot_blank(machine, err) < 0)
+		return -1;
+	if (fill_cache(machine, inputs, err) == 0)
+		return 0;
+	return err->code == EINTR ? -1 : boot_blank(machine, err);
+}

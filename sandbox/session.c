@@ -1,0 +1,234 @@
+#include "sandbox/session.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/text.h"
+#include "sandbox/command.h"
+#include "sandbox/control.h"
+#include "sandbox/record.h"
+#include "sandbox/relay.h"
+#include "sandbox/sandbox.h"
+
+#define FOR_EVER (-1)
+/* Between the end of a connection to the agent, and the keeper's word on what has happened. */
+#define EXPLANATION_TIMEOUT_MS 3000
+
+static void begin(struct session *session, const struct entry *sandbox, const char *name)
+{
+	*session = (struct session){ .spec = json_incref(sandbox_spec(sandbox)) };
+	text_copy(session->name, sizeof(session->name), name);
+}
+
+int session_open(struct session *session, const char *name, struct error *err)
+{
+	AUTO_ENTRY struct entry sandbox = { 0 };
+
+	if (entry_open(&sandbox, ENTRY_SANDBOX, name, err) < 0)
+		return -1;
+	begin(session, &sandbox, name);
+	session->fd = control_connect(sandbox.fd);
+	if (session->fd >= 0)
+		return 0;
+	if (errno != ENOENT && errno != ECONNREFUSED)
+		return error_errno(err, "cannot reach the keeper of sandbox '%s'", name);
+	return error_set(err, "sandbox '%s' is not running (%s): 'hutch start %s' starts it", name,
+			 sandbox_stop_reason(&sandbox), name);
+}
+
+/* Whether it was an event. */
+static bool note_event(struct session *session, json_t *message)
+{
+	const char *event = record_text(message, "event");
+
+	if (event && text_equal(event, "stopping") && !session->stopping)
+		session->stopping = json_incref(message);
+	return event;
+}
+
+bool session_take_event(struct session *session)
+{
+	AUTO_CLOSE int fd = -1;
+	json_auto_t *message = control_receive(session->fd, &fd);
+
+	note_event(session, message);
+	return message;
+}
+
+static int explain_end(const struct session *session, struct error *err)
+{
+	if (!session->stopping)
+		return error_set(err, "the keeper of sandbox '%s' has ended", session->name);
+	return error_set(err, "%s%s", record_text(session->stopping, "reason"),
+			 record_flag(session->stopping, "is_guests_wish") ?
+				 " before the command ended" :
+				 "");
+}
+
+/* Of the signals that relay.h passes on, only one that the caller has blocked can be seen here. */
+static int wait_for_message(struct session *session, int timeout_ms, struct error *err)
+{
+	struct signalfd_siginfo info;
+	sigset_t signals;
+
+	relay_signals(&signals);
+
+	AUTO_CLOSE int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	struct pollfd fds[] = { { signal_fd, POLLIN }, { session->fd, POLLIN } };
+
+	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) <= 0)
+		return error_set(err, "the keeper of sandbox '%s' does not answer", session->name);
+	if (!fds[0].revents || read(signal_fd, &info, sizeof(info)) < 0)
+		return 0;
+	session->interrupt = (int)info.ssi_signo;
+	return error_set(err, "interrupted");
+}
+
+void session_explain_loss(struct session *session, struct error *err)
+{
+	struct error ignored;
+	bool is_open = true;
+
+	while (is_open && !session->stopping) {
+		if (wait_for_message(session, EXPLANATION_TIMEOUT_MS, &ignored) < 0)
+			return;
+		is_open = session_take_event(session);
+	}
+	explain_end(session, err);
+}
+
+static int await_reply(struct session *session, json_t **reply, int *reply_fd, struct error *err)
+{
+	do {
+		json_decref(take_pointer(reply));
+		if (wait_for_message(session, FOR_EVER, err) < 0)
+			return -1;
+		*reply = control_receive(session->fd, reply_fd);
+	} while (note_event(session, *reply));
+
+	const char *failure = record_text(*reply, "error");
+	int code = (int)record_number(*reply, "errno");
+
+	if (!*reply)
+		return explain_end(session, err);
+	if (!failure)
+		return 0;
+	error_format(err, ERROR_PLAIN, "%s", failure);
+	err->code = code;
+	/* Only the sandbox's end interrupts a keeper. */
+	if (code == EINTR)
+		session_explain_loss(session, err);
+	return -1;
+}
+
+static int exchange(struct session *session, json_t *request, int fd, json_t **reply, int *reply_fd,
+		    struct error *err)
+{
+	json_auto_t *owned = request;
+
+	/* A keeper that has ended may still have said why. */
+	if (control_send(session->fd, owned, fd) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return error_errno(err, "cannot ask the keeper of sandbox '%s'", session->name);
+	return await_reply(session, reply, reply_fd, err);
+}
+
+int session_call(struct session *session, json_t *request, int fd, json_t **reply,
+		 struct error *err)
+{
+	json_auto_t *unwanted = NULL;
+	AUTO_CLOSE int reply_fd = -1;
+
+	return exchange(session, request, fd, reply ?: &unwanted, &reply_fd, err);
+}
+
+int session_ask(struct session *session, const char *request, struct error *err)
+{
+	return session_call(session, json_pack("{s:s}", "request", request), -1, NULL, err);
+}
+
+int session_dial(struct session *session, struct error *err)
+{
+	json_auto_t *reply = NULL;
+	AUTO_CLOSE int fd = -1;
+
+	if (exchange(session, json_pack("{s:s}", "request", "dial"), -1, &reply, &fd, err) < 0)
+		return -1;
+	if (fd < 0)
+		return error_set(err, "there is no descriptor to spare for the guest's agent");
+	return take_fd(&fd);
+}
+
+static int fork_keeper(struct session *session, struct entry *sandbox,
+		       const struct keeper_plan *plan, struct error *err)
+{
+	pid_t parent = getpid();
+	int ends[2];
+
+	if (control_pair(ends) < 0)
+		return error_errno(err, "cannot make a socket");
+	session->fd = ends[0];
+
+	AUTO_CLOSE int keepers_end = ends[1];
+	pid_t pid = fork();
+
+	if (pid == 0)
+		keeper_main(sandbox, plan, parent, keepers_end);
+	if (pid < 0)
+		return error_errno(err, "cannot start a keeper");
+	session->own_keeper = pid;
+	entry_close(sandbox);
+	return 0;
+}
+
+static void end_own_keeper(struct session *session)
+{
+	if (!session->own_keeper)
+		return;
+	kill(session->own_keeper, KEEPER_KILL_SIGNAL);
+	waitpid(session->own_keeper, NULL, 0);
+	session->own_keeper = 0;
+}
+
+int session_launch(struct session *session, struct entry *sandbox, const struct keeper_plan *plan,
+		   struct error *err)
+{
+	json_auto_t *reply = NULL;
+	AUTO_CLOSE int reply_fd = -1;
+	sigset_t blocked, interrupts, before;
+
+	begin(session, sandbox, plan->name ?: sandbox->name);
+	keeper_signals(&blocked);
+	relay_signals(&interrupts);
+	sigorset(&blocked, &blocked, &interrupts);
+	sigprocmask(SIG_BLOCK, &blocked, &before);
+
+	int result = fork_keeper(session, sandbox, plan, err) < 0 ?
+			     -1 :
+			     await_reply(session, &reply, &reply_fd, err);
+
+	if (result < 0)
+		end_own_keeper(session);
+	if (!plan->is_transient)
+		session->own_keeper = 0;
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return result;
+}
+
+void session_close(struct session *session)
+{
+	end_own_keeper(session);
+	if (session->fd > 0)
+		close_fd(&session->fd);
+	json_decref(take_pointer(&session->spec));
+	json_decref(take_pointer(&session->stopping));
+}
+
+int session_failure(const struct session *session, struct error *err)
+{
+	if (session->interrupt) {
+		err->message[0] = '\0';
+		return RELAY_SIGNAL_BASE + session->interrupt;
+	}
+	return (int)record_number(session->stopping, "exit_code") ?: EXIT_HUTCH_FAILED;
+}

@@ -1,0 +1,139 @@
+"""A sandbox that stays: create, exec, ls, pause, stop, start and rm."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.jail import ORDINARY_USER
+from harness.monitor import DEADLINE_S, wait_until
+
+pytestmark = pytest.mark.linux
+
+READY = ["sh", "-c", "echo ready; exec sleep 1000"]
+
+
+@pytest.fixture(scope="module")
+def shared(module_hutch):
+    name = module_hutch.check("create", "--name", "box", "--label", "team=a=b", "-e", "KEPT=yes",
+                              "-e", "REPLACED=no", "-w", "/tmp")
+    assert name == "box"
+    return module_hutch
+
+
+def test_sandbox_is_listed_and_described(shared):
+    assert shared.check("ls").splitlines()[1].split()[:4] == ["box", "running", "1", "512M"]
+    assert shared.check("ls", "-q", "--label", "team=a=b") == "box"
+    assert shared.check("ls", "-q", "--label", "team=a") == ""
+    facts = shared.inspect("box")
+    assert (facts["labels"], facts["disk_mib"]) == ({"team": "a=b"}, 10240)
+    assert [facts["monitor_pid"]] == shared.monitors()
+
+
+def test_name_that_is_taken_is_refused_and_its_sandbox_unharmed(shared):
+    assert "a sandbox named 'box' already" in shared.refusal("create", "--name", "box")
+    assert shared.sh("box", "hostname") == "box"
+
+
+def test_commands_take_their_context_from_create_unless_they_say(shared):
+    show = ["sh", "-c", "echo $KEPT $REPLACED $PWD $(id -u)"]
+    assert shared.check("exec", "box", *show) == "yes no /tmp 0"
+    assert shared.check("exec", "-e", "REPLACED=yes", "-w", "/", "-u", "12", "box", "--",
+                        *show) == "yes yes / 12"
+
+
+def test_arguments_arrive_as_typed(shared):
+    arguments = [b"--", b"", b"-i", b"--help", b"a 'b' $c\\", b"\xff\n"]
+    done = shared("exec", "box", "--", "printf", r"%s\0", *arguments)
+    assert done.stdout.split(b"\0")[:-1] == arguments
+
+
+def test_many_commands_run_at_once(shared):
+    script = "touch /tmp/at-$0; until [ -e /tmp/go ]; do sleep 1; done; exit $0"
+    with ThreadPoolExecutor(12) as pool:
+        runs = [pool.submit(shared, "exec", "box", "sh", "-c", script, str(n)) for n in range(12)]
+        shared.sh("box", "until [ $(ls /tmp/at-* | wc -l) = 12 ]; do sleep 1; done 2>&-; >/tmp/go")
+        assert [run.result().returncode for run in runs] == list(range(12))
+
+
+def test_timeout_ends_the_command_and_its_children_but_not_the_sandbox(shared):
+    done = shared("exec", "--timeout", "3s", "box", "sh", "-c",
+                  "trap '' TERM; setsid sleep 4321 & echo started; sleep 4321")
+    assert (done.returncode, done.stdout) == (124, b"started\n")
+    assert b"time limit of 3 s (--timeout)" in done.stderr
+    wait_until(lambda: "4321" not in shared.sh("box", "ps"), "the children to go")
+
+
+def test_shell_reads_its_input(shared):
+    done = shared("shell", "box", input=b"echo $((6 * 7)); exit 3\n")
+    assert (done.returncode, done.stdout) == (3, b"42\n")
+
+
+def test_paused_sandbox_refuses_commands_and_then_goes_on(shared):
+    with shared.start("exec", "-i", "box", "cat", stdin=-1) as cat:
+        cat.stdin.write(b"before\n")
+        cat.stdin.flush()
+        assert cat.stdout.readline() == b"before\n"
+        shared.check("pause", "box")
+        assert shared.states() == {"box": "paused"}
+        assert "'hutch resume box'" in shared.refusal("exec", "box", "true")
+        shared.check("resume", "box")
+        assert cat.communicate(b"after\n", DEADLINE_S) == (b"after\n", b"")
+    assert shared.states() == {"box": "running"}
+
+
+def test_stopped_sandbox_has_no_process_and_keeps_its_disk(hutch):
+    if os.geteuid() == 0:
+        hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    name = hutch.check("create", "--cold")
+    hutch.sh(name, "echo unsynced >/kept; rm /bin/vi")
+    hutch.check("pause", name)
+    hutch.check("stop", name, name)
+    assert (hutch.states(), hutch.processes()) == ({name: "stopped"}, [])
+    assert f"'hutch start {name}'" in hutch.refusal("exec", name, "true")
+
+    # Nothing that a reboot of the host would change is part of it: not even where it is.
+    hutch.home = hutch.home.rename(hutch.directory / "moved")
+    hutch.env["HUTCH_HOME"] = str(hutch.home)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: hutch.check("start", name), range(3)))
+    assert len(hutch.monitors()) == 1
+    assert hutch.sh(name, "cat /kept; [ ! -e /bin/vi ]; hostname") == f"unsynced\n{name}"
+
+
+@pytest.mark.parametrize("victim, reason", [("keeper_pid", "keeper was killed"),
+                                            ("monitor_pid", "killed by signal 9")])
+def test_after_a_kill_ls_tells_the_truth_and_what_was_synced_is_there(hutch, victim, reason):
+    hutch.check("create", "--name", "box")
+    hutch.sh("box", "echo synced >/kept; sync")
+    with hutch.start("exec", "box", *READY) as command:
+        assert command.stdout.readline() == b"ready\n"
+        os.kill(hutch.inspect("box")[victim], signal.SIGKILL)
+        assert command.wait(DEADLINE_S) == 125
+    wait_until(lambda: hutch.states() == {"box": "stopped"}, "the sandbox to be listed as stopped")
+    assert reason in hutch.inspect("box")["stop_reason"]
+    if victim == "keeper_pid":
+        hutch.check("start", "box")
+        assert hutch.sh("box", "cat /kept") == "synced"
+
+
+def test_rm_ends_the_commands_of_a_sandbox_even_if_its_keeper_is_suspended(hutch):
+    assert hutch("run", "--keep", "--name", "box", "--", "sh", "-c", "exit 3").returncode == 3
+    with hutch.start("exec", "box", *READY) as command:
+        assert command.stdout.readline() == b"ready\n"
+        os.kill(hutch.inspect("box")["keeper_pid"], signal.SIGSTOP)
+        assert "no sandbox 'other'" in hutch.refusal("rm", "other", "box")
+        assert b"the sandbox was removed" in command.communicate(timeout=DEADLINE_S)[1]
+    assert (hutch.processes(), hutch.litter()) == ([], [])
+
+
+def test_lifetime_holds_against_a_guest_that_has_stopped_its_own_agent(hutch):
+    hutch.check("create", "--name", "box", "--timeout", "8s")
+    done = hutch("exec", "box", "sh", "-c",
+                 "cd /sys/fs/cgroup; mkdir ice; echo 1 >ice/cgroup.procs; "
+                 "echo 1 >ice/cgroup.freeze; sleep 1000")
+    assert done.returncode == 124 and b"time limit of 8 s (--timeout)" in done.stderr
+    wait_until(lambda: not hutch.processes(), "the keeper to end")
+    reason = hutch.inspect("box")["stop_reason"]
+    assert "time limit" in reason and "its guest killed" in reason

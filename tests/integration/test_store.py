@@ -1,0 +1,78 @@
+"""The store, with entries that the tests write themselves. Nothing boots."""
+
+import fcntl
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.hutch import plant
+
+
+def test_empty_listings(hutch):
+    for command in (["ls"], ["snapshots", "ls"]):
+        assert json.loads(hutch.check(*command, "--json")) == []
+        assert hutch.check(*command, "-q") == ""
+        assert hutch.check(*command).startswith("NAME  ")
+
+
+def test_sandbox_with_no_keeper_is_stopped_whatever_its_record_says(hutch):
+    plant(hutch, "sandboxes/box", state="running", monitor_pid=os.getpid())
+    facts = hutch.inspect("box")
+    assert (facts["state"], facts["monitor_pid"]) == ("stopped", None)
+    assert "the host went down" in hutch.refusal("pause", "box")
+    hutch.check("stop", "box")
+
+
+def test_names_are_listed_in_the_order_of_their_numbers(hutch):
+    for name in ("box-10", "box-9", "a"):
+        plant(hutch, f"sandboxes/{name}")
+    assert hutch.check("ls", "-q").split() == ["a", "box-9", "box-10"]
+
+
+@pytest.mark.parametrize("record, cause", [
+    ('{"version": 1, "spe', "record.json is damaged"),
+    ("[]", "has no version"),
+    ('{"version": 2}', "a later release of hutch"),
+])
+def test_unreadable_record_is_listed_and_refused_and_can_be_removed(hutch, record, cause):
+    plant(hutch, "sandboxes/good")
+    (plant(hutch, "sandboxes/bad") / "record.json").write_text(record)
+    bad, good = json.loads(hutch.check("ls", "--json"))
+    assert cause in bad["error"] and good["state"] == "stopped"
+    assert cause in hutch.check("ls") and cause in hutch.refusal("exec", "bad", "true")
+    hutch.check("rm", "bad")
+    assert hutch.states() == {"good": "stopped"}
+
+
+def test_removal_follows_no_link_that_a_monitor_has_planted(hutch):
+    outside = hutch.directory / "outside"
+    outside.mkdir()
+    (outside / "file").touch()
+    (plant(hutch, "sandboxes/box") / "jail").symlink_to(outside)
+    hutch.check("rm", "box")
+    assert (outside / "file").exists() and not hutch.litter()
+
+
+def test_removed_entry_stays_whole_for_whoever_has_it_open(hutch):
+    reader = os.open(plant(hutch, "snapshots/old"), os.O_RDONLY)
+    fcntl.flock(reader, fcntl.LOCK_SH)
+    hutch.check("snapshots", "rm", "old")
+    assert hutch.check("snapshots", "ls", "-q") == "" and os.listdir(reader) == ["record.json"]
+    os.close(reader)
+
+    plant(hutch, "snapshots/next")
+    hutch.check("snapshots", "rm", "next")
+    assert not hutch.litter()
+
+
+def test_commands_that_race_over_the_same_names_remove_each_once(hutch):
+    names = [f"box-{number}" for number in range(100)]
+    for name in names:
+        plant(hutch, f"sandboxes/{name}")
+    commands = [["rm", "-f", *names], ["ls", "--json"], ["rm", "-f", *reversed(names)]] * 3
+    with ThreadPoolExecutor(len(commands)) as pool:
+        outputs = list(pool.map(lambda command: hutch.check(*command), commands))
+    assert not any("error" in item for output in outputs[1::3] for item in json.loads(output))
+    assert not hutch.litter()
