@@ -15,6 +15,7 @@ static const struct command *const commands[] = {
 	&command_create,
 	&command_exec,
 	&command_shell,
+	&command_cp,
 	&command_ls,
 	&command_inspect,
 	&command_pause,

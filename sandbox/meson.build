@@ -23,6 +23,7 @@ sandbox_dep = declare_dependency(
     'cache.c',
     'child.c',
     'command.c',
+    'commands/cp.c',
     'commands/disk.c',
     'commands/doctor.c',
     'commands/exec.c',

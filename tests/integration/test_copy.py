@@ -329,3 +329,15 @@ def test_copy_that_is_killed_keeps_the_old_file_and_leaves_nothing(liar, places)
             process.kill()
             process.wait()
     assert describe(places) == before
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    ("a ./b:c", "one side must be in a sandbox"),
+    ("a:/x b:/y", "one side must be on the host"),
+    ("a box:", "'box:' needs a path"),
+    ("box:/x -", "takes no stream"),
+    ("-u 1 box:/x a", "--user is for copying in"),
+    ("a box:/x", "there is no sandbox 'box'"),
+])
+def test_command_explains_its_misuse(hutch, arguments, cause):
+    assert cause in hutch.refusal("cp", *arguments.split())
