@@ -1,5 +1,6 @@
 #include "api/metrics_line.h"
 
+#include <elf.h>
 #include <inttypes.h>
 
 #include "api/api_metrics.h"
@@ -10,6 +11,7 @@
 #include "devices/mmds.h"
 #include "devices/pl031.h"
 #include "devices/serial.h"
+#include "vmm/arch.h"
 
 #define append(line, ...) text_append(line, METRICS_LINE_SIZE, __VA_ARGS__)
 
@@ -49,7 +51,8 @@ static const struct metric_field logger_metrics[] = {
 static const struct group {
 	const char *key;
 	const struct metric_field *table;
-	void *counts; /* NULL for a part that hutch does not have */
+	void *counts;	      /* NULL for a part that hutch does not have */
+	uint32_t elf_machine; /* if Firecracker has the group on one architecture only */
 } groups[] = {
 	{ "api_server", api_server_metrics, &api_counts },
 	{ "deprecated_api", api_deprecated_metrics, &api_counts },
@@ -63,7 +66,7 @@ static const struct group {
 	{ "patch_api_requests", api_patch_metrics, &api_counts.patch },
 	{ "pmem", pmem_metrics },
 	{ "put_api_requests", api_put_metrics, &api_counts.put },
-	{ "rtc", pl031_metrics, &pl031_counts },
+	{ "rtc", pl031_metrics, &pl031_counts, EM_AARCH64 },
 	{ "seccomp", signal_seccomp_metrics, &signal_counts },
 	{ "signals", signal_metrics, &signal_counts },
 	{ "uart", serial_metrics, &serial_counts },
@@ -129,7 +132,8 @@ size_t metrics_line_format(const struct monitor *monitor, char line[METRICS_LINE
 	text_format(line, METRICS_LINE_SIZE, "{\"utc_timestamp_ms\":%" PRIu64,
 		    clock_ns(CLOCK_REALTIME) / NS_PER_MS);
 	ARRAY_FOR_EACH(group, groups)
-		append_group(line, group);
+		if (!group->elf_machine || group->elf_machine == arch_layout.elf_machine)
+			append_group(line, group);
 	ARRAY_FOR_EACH(group, device_groups)
 		append_devices(line, group, monitor);
 	append(line, "}\n");

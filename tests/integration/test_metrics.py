@@ -8,6 +8,7 @@ import socket
 
 import pytest
 
+from harness.arch import ARCH
 from harness.bare import SCRATCH, boot_source
 from harness.metrics import Metrics
 from harness.monitor import wait_until
@@ -20,8 +21,8 @@ FLUSH = {"action_type": "FlushMetrics"}
 GROUPS = dict(
     api_server=2, balloon=12, block=20, deprecated_api=1, entropy=7, get_api_requests=5, i8042=6,
     interrupts=2, latencies_us=10, logger=4, memory_hotplug=18, mmds=13, net=27,
-    patch_api_requests=12, pmem=6, put_api_requests=26, rtc=3, seccomp=1, signals=7, uart=7,
-    vcpu=10, vmm=1, vsock=20)
+    patch_api_requests=12, pmem=6, put_api_requests=26, seccomp=1, signals=7, uart=7,
+    vcpu=10, vmm=1, vsock=20) | (dict(rtc=3) if ARCH == "aarch64" else {})
 
 
 def add_drive(guest, name, **fields):
