@@ -30,8 +30,6 @@ static const struct field start_schema[] = {
 	{ 0 }
 };
 
-static const struct field stop_schema[] = { { 0 } };
-
 /* By their tags. */
 static const char *const stat_names[BALLOON_STAT_COUNT] = {
 	"swap_in", "swap_out", "major_faults", "minor_faults", "free_memory", "total_memory",
@@ -133,14 +131,13 @@ static int apply_start(struct monitor *monitor, void *ends_itself, struct error 
 const struct api_object hinting_start_object = { start_schema, sizeof(bool), apply_start,
 						 .is_open = true };
 
-static int apply_stop(struct monitor *monitor, void *nothing, struct error *err)
+int balloon_stop_hinting(struct monitor *monitor, json_t *body, struct reply *reply,
+			 struct error *err)
 {
 	struct spec_device *balloon = find_with_hinting(monitor, err);
 
 	return balloon ? balloon_end_hinting(balloon->dev, err) : -1;
 }
-
-const struct api_object hinting_stop_object = { stop_schema, 0, apply_stop, .is_open = true };
 
 int balloon_get_config(struct monitor *monitor, json_t *body, struct reply *reply,
 		       struct error *err)

@@ -7,7 +7,6 @@ extern const struct api_object balloon_object;
 extern const struct api_object balloon_size_object;
 extern const struct api_object balloon_interval_object;
 extern const struct api_object hinting_start_object;
-extern const struct api_object hinting_stop_object;
 
 MUST_CHECK int balloon_get_config(struct monitor *monitor, json_t *body, struct reply *reply,
 				  struct error *err);
@@ -15,3 +14,5 @@ MUST_CHECK int balloon_get_stats(struct monitor *monitor, json_t *body, struct r
 				 struct error *err);
 MUST_CHECK int balloon_get_hinting(struct monitor *monitor, json_t *body, struct reply *reply,
 				   struct error *err);
+int balloon_stop_hinting(struct monitor *monitor, json_t *body, struct reply *reply,
+			 struct error *err);

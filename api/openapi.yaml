@@ -344,7 +344,7 @@ paths:
       x-phase: after
       requestBody:
         required: false
-        content: {application/json: {schema: {type: object, properties: {}}}}
+        content: {application/json: {schema: {nullable: true, description: Is ignored.}}}
       responses: *applied
 
   /balloon/hinting/status:

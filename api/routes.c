@@ -66,7 +66,7 @@ const struct route routes[] = {
 	{ "GET", "/balloon/hinting/status", .phase = AFTER_BOOT, .handle = balloon_get_hinting },
 	{ "PATCH", "/balloon/hinting/start", &hinting_start_object, AFTER_BOOT,
 	  .body_is_optional = true },
-	{ "PATCH", "/balloon/hinting/stop", &hinting_stop_object, AFTER_BOOT,
+	{ "PATCH", "/balloon/hinting/stop", .phase = AFTER_BOOT, .handle = balloon_stop_hinting,
 	  .body_is_optional = true },
 	{ "GET", "/balloon", .handle = balloon_get_config, .is_exact = true },
 	{ "PUT", "/balloon", &balloon_object, BEFORE_BOOT },

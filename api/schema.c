@@ -230,7 +230,7 @@ static int read_member(const struct input *in, const char *name, json_t *json, s
 	struct input member = { in->reader, field, json, place, in->object + in->field->offset };
 
 	in->reader->any_given = true;
-	in->reader->any_deprecated |= (field->flags & FIELD_DEPRECATED) != 0;
+	in->reader->any_deprecated |= field->flags & FIELD_DEPRECATED && !json_is_false(json);
 	if (field->has_marker)
 		member.object[field->marker_offset] = true;
 	return read_value(&member, err);

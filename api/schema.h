@@ -70,7 +70,7 @@ struct schema_reader {
 
 	/* What was met. */
 	bool any_given;
-	bool any_deprecated;
+	bool any_deprecated; /* but for a switch that is off */
 };
 
 /*

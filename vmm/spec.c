@@ -206,7 +206,10 @@ static int rank(const struct device_config *config)
 	return 2 * (int)config->kind + !is_root_drive(config);
 }
 
-/* Moves a device to its place. A drive keeps its place among its kind; an interface goes last. */
+/*
+ * Moves a device to its place. A drive keeps its place among its kind. An interface trades places
+ * with the last one, so that the guest numbers them as it would in Firecracker.
+ */
 static void settle(struct vm_spec *spec, unsigned int i)
 {
 	struct spec_device **devices = spec->devices, *moved = devices[i];
@@ -214,10 +217,14 @@ static void settle(struct vm_spec *spec, unsigned int i)
 
 	for (; i > 0 && rank(&devices[i - 1]->config) > own; i--)
 		devices[i] = devices[i - 1];
+
+	unsigned int place = i;
+
 	if (moved->config.kind == DEVICE_NET)
-		for (; i + 1 < spec->device_count && rank(&devices[i + 1]->config) == own; i++)
-			devices[i] = devices[i + 1];
-	devices[i] = moved;
+		while (place + 1 < spec->device_count && rank(&devices[place + 1]->config) == own)
+			place++;
+	devices[i] = devices[place];
+	devices[place] = moved;
 }
 
 static void retire(struct spec_device *old, const struct spec_device *successor)

@@ -74,7 +74,7 @@ def jailed_monitor(is_booted):
 
 def modes_for(operation):
     """A request with no body, or whose body is any JSON, cannot be made invalid."""
-    can_be_invalid = operation.body and operation.path != "/mmds"
+    can_be_invalid = operation.body and operation.path not in ("/mmds", "/balloon/hinting/stop")
     return GenerationMode if can_be_invalid else [GenerationMode.POSITIVE]
 
 
