@@ -68,6 +68,7 @@ subdir('devices')
 subdir('vmm')
 subdir('api')
 subdir('sandbox')
+subdir('sandbox/image/importer')
 subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
@@ -87,6 +88,14 @@ executable(
   'hutch-gateway',
   gateway_sources,
   dependencies: gateway_deps,
+  install: true,
+  install_dir: 'lib/hutch',
+)
+
+executable(
+  'hutch-import',
+  'sandbox/image/importer/main.c',
+  dependencies: importer_dep,
   install: true,
   install_dir: 'lib/hutch',
 )

@@ -13,3 +13,4 @@ extern const struct command command_run, command_create;
 extern const struct command command_snapshot, command_fork;
 extern const struct command command_snapshots_ls, command_snapshots_describe;
 extern const struct command command_snapshots_merge, command_snapshots_rm;
+extern const struct command command_image_import, command_image_ls, command_image_rm;

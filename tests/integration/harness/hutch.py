@@ -13,8 +13,9 @@ import pytest
 
 from harness.monitor import BUILD, DEADLINE_S
 
+# In an installation, those with a slash are under lib/hutch.
 FILES = ["hutch", "hutch-jailer", "hutch-vmm", "guest/vmlinux", "guest/initrd.img",
-         "guest/rootfs.img"]
+         "guest/rootfs.img", "./hutch-import"]
 
 
 def link_entries(source, target):

@@ -1,0 +1,202 @@
+#include "sandbox/image/convert.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "jailer/confine.h"
+#include "sandbox/image/bounds.h"
+#include "sandbox/image/fetch.h"
+#include "sandbox/image/image.h"
+#include "sandbox/image/importer/protocol.h"
+#include "sandbox/record.h"
+
+#define LAYOUT_DIRECTORY "layout"
+#define BAR_WIDTH 30
+
+enum {
+	TAR,
+	IMPORTER,
+	MKSQUASHFS,
+	STAGE_COUNT
+};
+
+struct conversion {
+	struct pipeline pipeline;
+	struct stage stages[STAGE_COUNT];
+	bool shows_bar;
+	uint64_t percent;
+};
+
+#define AUTO_CONVERSION CLEANUP(conversion_free)
+
+/* clang-format off */
+static const char *const tar_argv[] = {
+	"tar", "--create", "--file=-", "--format=posix", "--numeric-owner", "--sparse", "--xattrs",
+	"--one-file-system", "--warning=no-file-ignored", ".", NULL
+};
+
+/*
+ * This is sqfstar by another name, under which version 4.5 can be given a level.
+ *
+ * A guest inflates a whole block to read any of it, so blocks are small and no two files share one.
+ * The tables that every lookup reads are not compressed at all.
+ */
+static const char *const mksquashfs_argv[] = {
+	"mksquashfs", "-", IMAGE_ROOT_FILE, "-tar", "-comp", "zstd", "-Xcompression-level", "3",
+	"-b", "64K", "-no-fragments", "-noI", "-noX", "-root-mode", "755", "-mem", "128M",
+	"-exit-on-error", "-quiet", "-no-progress", NULL
+};
+/* clang-format on */
+
+static void prepare_tar(void)
+{
+	unsetenv("TAR_OPTIONS");
+}
+
+static void prepare_importer(void)
+{
+	const rlim_t memory = IMAGE_MAX_MEMORY_GIB * GIB;
+
+	setrlimit(RLIMIT_AS, &(struct rlimit){ memory, memory });
+}
+
+/*
+ * mksquashfs gives `/` to whoever runs it, whatever its options say. A host without user namespaces
+ * has to live with that, and can: a guest sees the root of its own disk there.
+ */
+static void prepare_mksquashfs(void)
+{
+	struct error ignored;
+
+	unsetenv("SOURCE_DATE_EPOCH");
+	if (getuid() || getgid())
+		(void)!confine_user_namespace(0, 0, &ignored);
+}
+
+static void draw_bar(uint64_t percent)
+{
+	char bar[BAR_WIDTH + 1] = "";
+
+	memset(bar, '#', percent * BAR_WIDTH / 100);
+	fprintf(stderr, "\rImporting [%-*s] %3u%%", BAR_WIDTH, bar, (unsigned int)percent);
+}
+
+static int show_progress(struct pipeline *pipeline, struct error *err)
+{
+	struct conversion *conversion = container_of(pipeline, struct conversion, pipeline);
+	char line[sizeof(IMPORTER_PROGRESS "100")];
+	const char *number =
+		text_after(stage_last_line(&conversion->stages[IMPORTER], line, sizeof(line)),
+			   IMPORTER_PROGRESS);
+	uint64_t percent;
+
+	if (conversion->shows_bar && number && text_to_u64(number, 100, &percent) &&
+	    percent > conversion->percent)
+		draw_bar(conversion->percent = percent);
+	return 0;
+}
+
+static int run(struct conversion *conversion, struct error *err)
+{
+	conversion->shows_bar = isatty(STDERR_FILENO);
+	if (conversion->shows_bar)
+		draw_bar(0);
+
+	int result = pipeline_run(&conversion->pipeline, err);
+
+	if (conversion->shows_bar && result == 0)
+		draw_bar(100);
+	if (conversion->shows_bar)
+		fputc('\n', stderr);
+	return result;
+}
+
+/* mksquashfs exits 0 after leaving things out, but never silently. */
+static int check_silence(const struct stage *mksquashfs, struct error *err)
+{
+	char line[sizeof(err->message)];
+
+	if (!mksquashfs->said.length)
+		return 0;
+	return error_set(err, "mksquashfs: %s", stage_last_line(mksquashfs, line, sizeof(line)));
+}
+
+static int keep_config(const struct buf *said, struct entry *draft, struct error *err)
+{
+	static const char start[] = "\n" IMPORTER_CONFIG;
+	const char *text = (char *)said->data ?: "";
+	const char *found = memmem(text, said->length, start, strlen(start));
+	const char *json = found ? found + strlen(start) : text;
+	json_t *config = json_loadb(json, text + said->length - json, 0, NULL);
+
+	if (!config)
+		return error_set(err, IMPORTER_PROGRAM " gave no configuration");
+	return record_set(draft->record, "config", config, err);
+}
+
+/* It is in the directory above the guests' files, in a build folder and in an installation. */
+static int find_importer(char path[PATH_MAX], struct error *err)
+{
+	char programs[PATH_MAX];
+
+	if (path_find_installation(programs, path) < 0)
+		return error_errno(err, "cannot find where hutch is installed");
+	*strrchr(path, '/') = '\0';
+	text_append(path, PATH_MAX, "/" IMPORTER_PROGRAM);
+	return 0;
+}
+
+static void conversion_free(struct conversion *conversion)
+{
+	ARRAY_FOR_EACH(stage, conversion->stages)
+		buf_free(&stage->said);
+}
+
+static int convert(const struct source *source, struct entry *draft,
+		   const struct interrupts *interrupts, struct error *err)
+{
+	char importer[PATH_MAX];
+	const char *importer_argv[] = { importer, source->format, source->tag, NULL };
+	size_t first = source->kind == SOURCE_DIRECTORY ? TAR : IMPORTER;
+	AUTO_CONVERSION struct conversion conversion = {
+		.pipeline = { &conversion.stages[first], STAGE_COUNT - first, source->fd, -1,
+			      interrupts, show_progress },
+		.stages = {
+			[TAR] = { tar_argv, "tar", source->fd, prepare_tar, .sums_up = true },
+			[IMPORTER] = { importer_argv, "hutch", draft->fd, prepare_importer },
+			[MKSQUASHFS] = { mksquashfs_argv, "squashfs-tools", draft->fd, prepare_mksquashfs },
+		},
+	};
+
+	if (find_importer(importer, err) < 0 || run(&conversion, err) < 0 ||
+	    check_silence(&conversion.stages[MKSQUASHFS], err) < 0)
+		return -1;
+	return keep_config(&conversion.stages[IMPORTER].said, draft, err);
+}
+
+int convert_source(const struct source *source, struct entry *draft,
+		   const struct interrupts *interrupts, struct error *err)
+{
+	if (source->kind != SOURCE_REGISTRY)
+		return convert(source, draft, interrupts, err);
+
+	AUTO_SOURCE struct source layout = { source->text, SOURCE_IMPORTABLE, -1,
+					     .format = IMPORTER_OCI };
+	char path[PATH_MAX];
+
+	if (entry_file_path(draft, LAYOUT_DIRECTORY, path, err) < 0)
+		return -1;
+	if (mkdir(path, S_IRWXU) == 0)
+		layout.fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (layout.fd < 0)
+		return error_errno(err, "cannot create %s", path);
+	if (fetch_image(source->reference, layout.fd, interrupts, err) < 0 ||
+	    convert(&layout, draft, interrupts, err) < 0)
+		return -1;
+	path_remove_tree(path);
+	return 0;
+}
