@@ -9,6 +9,7 @@
 #include "sandbox/blank_disk.h"
 #include "sandbox/cache.h"
 #include "sandbox/host.h"
+#include "sandbox/image/image.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/units.h"
@@ -157,7 +158,7 @@ static int prepare_from_image(struct creation *creation, const struct settings *
 {
 	AUTO_ENTRY struct entry image = { 0 };
 
-	if ((settings->image ? entry_open(&image, ENTRY_IMAGE, settings->image, err) :
+	if ((settings->image ? image_open(&image, settings->image, err) :
 			       open_default_image(&image, err)) < 0)
 		return -1;
 

@@ -32,12 +32,9 @@ static int list(const struct settings *settings, struct error *err)
 
 static int remove_one(const char *name, const struct settings *settings, struct error *err)
 {
-	return image_remove(name, err);
-}
-
-static int remove_all(const struct settings *settings, struct error *err)
-{
-	return command_for_each(settings, remove_one);
+	if (image_remove(name, err) < 0)
+		return settings->force && err->code == ENOENT ? 0 : -1;
+	return 0;
 }
 
 const struct command command_image_import = {
@@ -64,7 +61,6 @@ const struct command command_image_import = {
 
 const struct command command_image_ls = {
 	.name = "image ls",
-	.operands = "",
 	.summary = "List the images",
 	.examples = "hutch image ls\n"
 		    "hutch image ls --json\n",
@@ -80,5 +76,6 @@ const struct command command_image_rm = {
 	.examples = "hutch image rm py python:3.12\n",
 	.operands_min = 1,
 	.operands_max = ANY_NUMBER,
-	.run = remove_all,
+	.options = { command_force_options },
+	.each = remove_one,
 };

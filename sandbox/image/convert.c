@@ -46,7 +46,7 @@ static const char *const tar_argv[] = {
  * The tables that every lookup reads are not compressed at all.
  */
 static const char *const mksquashfs_argv[] = {
-	"mksquashfs", "-", IMAGE_ROOT_FILE, "-tar", "-comp", "zstd", "-Xcompression-level", "3",
+	"mksquashfs", "-", IMAGE_FILE, "-tar", "-comp", "zstd", "-Xcompression-level", "3",
 	"-b", "64K", "-no-fragments", "-noI", "-noX", "-root-mode", "755", "-mem", "128M",
 	"-exit-on-error", "-quiet", "-no-progress", NULL
 };

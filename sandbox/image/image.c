@@ -18,13 +18,13 @@
 
 static int seal(struct entry *draft, const char *source, struct error *err)
 {
-	AUTO_CLOSE int fd = openat(draft->fd, IMAGE_ROOT_FILE, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = openat(draft->fd, IMAGE_FILE, O_RDONLY | O_CLOEXEC);
 	char printable[PATH_MAX];
 	struct stat status;
 	uint64_t id[2];
 
 	if (fd < 0 || fchmod(fd, 0444) < 0 || fsync(fd) < 0 || fstat(fd, &status) < 0)
-		return error_errno(err, "cannot write %s/%s", draft->path, IMAGE_ROOT_FILE);
+		return error_errno(err, "cannot write %s/%s", draft->path, IMAGE_FILE);
 	random_fill(id, sizeof(id));
 	guest_text(printable, sizeof(printable), source, strlen(source));
 	if (record_set(draft->record, "id", json_sprintf("%016" PRIx64 "%016" PRIx64, id[0], id[1]),

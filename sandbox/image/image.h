@@ -1,5 +1,5 @@
 /*
- * Images, which docs/images.md describes. An image's entry holds IMAGE_ROOT_FILE, a squashfs that
+ * Images, which docs/images.md describes. An image's entry holds IMAGE_FILE, a squashfs that
  * never changes, and a record with:
  *
  *	id	hex digits that no other import has had
@@ -9,9 +9,7 @@
  */
 #pragma once
 
-#include "sandbox/store.h"
-
-#define IMAGE_ROOT_FILE "root.img"
+#include "sandbox/sandbox.h"
 
 /*
  * Opens the image of this name; one that is a registry reference and not there yet is imported
