@@ -4,6 +4,7 @@ pytest_plugins = [
     "harness.monitor",
     "harness.snapshot",
     "harness.bare",
+    "harness.debian",
     "harness.fuse",
     "harness.egress",
     "harness.hutch",
