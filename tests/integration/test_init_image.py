@@ -143,6 +143,14 @@ def test_cgroup_lasts_as_long_as_its_last_process(guest):
     wait_for_cgroups_to_go(guest)
 
 
+def test_memory_limit_is_named_even_if_only_a_child_was_killed(guest):
+    with guest.spawn(["/busybox", "cat"], watch_limits=True) as bystander:
+        result = guest.run(f"dd if=/dev/zero of=/dev/null bs=$(cat {COMMANDS}/memory.max) count=1; "
+                           "echo $?", watch_limits=True)
+        assert (result.status, result.text, result.limits) == (0, "137", Limit.MEMORY)
+        assert bystander.communicate().limits == 0
+
+
 def test_limits_leave_room_for_the_agent_and_for_the_next_command(guest):
     own, shared, system, allowed, memory_kib = map(int, guest.check(
         f"cat {OWN_CGROUP}/pids.max {COMMANDS}/pids.max /proc/sys/kernel/threads-max "

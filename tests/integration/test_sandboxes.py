@@ -43,6 +43,26 @@ def test_commands_take_their_context_from_create_unless_they_say(shared):
                         *show) == "yes yes / 12"
 
 
+def test_tree_is_copied_in_and_out_again(shared, tmp_path):
+    data = os.urandom(1 << 20)
+    (tmp_path / "a:b/sub").mkdir(parents=True)
+    (tmp_path / "a:b/sub/data").write_bytes(data)
+    (tmp_path / "a:b/sub/data").chmod(0o4750)
+    (tmp_path / "a:b/link").symlink_to("sub/data")
+    shared.check("cp", "-u", "nobody", "./a:b", "box:/src", cwd=tmp_path)
+    assert shared.sh("box", "cd /src; stat -c '%U %a' link sub/data; ln sub/data twin; "
+                     "mknod disk b 254 0").splitlines() == ["nobody 777", "nobody 4750"]
+
+    done = shared("cp", "box:src", tmp_path)
+    assert done.returncode == 0 and b"left out 1" in done.stderr
+    assert sorted(os.listdir(tmp_path / "src")) == ["link", "sub", "twin"]
+    status = (tmp_path / "src/twin").stat()
+    assert (status.st_mode, status.st_nlink, status.st_uid) == (0o100750, 2, os.getuid())
+    assert (tmp_path / "src/link").read_bytes() == data
+    assert "no directory /no: create it" in shared.refusal("cp", tmp_path, "box:/no/where")
+    assert "/nothing: No such file" in shared.refusal("cp", "box:/nothing", tmp_path)
+
+
 def test_arguments_arrive_as_typed(shared):
     arguments = [b"--", b"", b"-i", b"--help", b"a 'b' $c\\", b"\xff\n"]
     done = shared("exec", "box", "--", "printf", r"%s\0", *arguments)
