@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from harness.images import (contents, directory, entry, hard_link, layout_of, long_listing,
-                            root_file, symlink, tar, unsquash, zstd)
+                            read_file, root_file, symlink, tar, unsquash, zstd)
 
 OPAQUE = ".wh..wh..opq"
 
@@ -172,3 +172,8 @@ def test_holes_read_as_zeroes(merge, tmp_path, format):
     layer = subprocess.check_output(["tar", "-cSH", format, "sparse"], cwd=tmp_path)
     assert len(layer) < 100_000
     assert contents(merge(layer)) == {"sparse": (tmp_path / "sparse").read_bytes()}
+
+
+def test_deepest_path_that_linux_allows_is_kept(squash):
+    path = "d/" * 2046 + "ff"
+    assert read_file(squash([entry(path, b"deep")], [entry("d/" * 9 + ".wh.x")]), path) == b"deep"

@@ -2,15 +2,19 @@
 
 import contextlib
 import gzip
+import hashlib
 import json
 import os
 import pty
+import shutil
 import socket
 
 import pytest
 
+from harness.hutch import plant
 from harness.images import (FOREIGN, OURS, Layout, contents, entry, layout_of, long_listing,
-                            new_docker_save, old_docker_save, root_file, tar, unsquash, zstd)
+                            new_docker_save, old_docker_save, read_file, root_file, tar, unsquash,
+                            zstd)
 
 NOBODY = 65534
 BASE = tar(entry("etc/a", b"1"), entry("gone"))
@@ -207,3 +211,28 @@ def test_terminal_gets_a_progress_bar(hutch):
             shown += screen.read(999)
     assert (result.returncode, result.stdout) == (0, b"")
     assert shown.startswith(b"\rImporting [ ") and shown.endswith(b"#] 100%\r\n")
+
+
+def test_what_was_cached_for_an_image_goes_when_it_is_replaced_or_removed(hutch):
+    other = plant(hutch, "cache/boot-other", inputs=dict(image_id="0"))
+    for command in [("import", "-", "it"), ("rm", "it")]:
+        succeed(hutch, "import", "-", "it", input=BASE)
+        cached = plant(hutch, "cache/boot-it", inputs=dict(image_id=listed(hutch)["it"]["id"]))
+        succeed(hutch, *command, input=BASE)
+        assert (cached.exists(), other.exists()) == (False, True)
+    shutil.rmtree(other)
+
+
+@pytest.mark.host
+def test_real_debian_root_keeps_its_programs_and_their_modes(hutch, debian):
+    listing = long_listing(root_file(hutch, debian))
+    for program in ["python3.11", "make", "git", "curl", "node", "docker"]:
+        assert listing[f"/usr/bin/{program}"].startswith("-rwxr-xr-x 0/0 ")
+    assert listing["/usr/bin/passwd"].startswith("-rwsr-xr-x 0/0 ")
+    assert listing["/etc/shadow"].startswith("-rw-r----- 0/42 ")
+    assert listing["/tmp"].startswith("drwxrwxrwt 0/0 ")
+    assert {"/bin -> usr/bin", "/usr/bin/gcc -> gcc-12"} <= set(listing)
+
+    sums = read_file(root_file(hutch, debian), "/var/lib/dpkg/info/make.md5sums").decode()
+    make = read_file(root_file(hutch, debian), "/usr/bin/make")
+    assert f"{hashlib.md5(make).hexdigest()}  usr/bin/make\n" in sums

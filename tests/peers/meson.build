@@ -8,3 +8,6 @@ executable('files', 'files.c', dependencies: files_dep)
 
 # The guest's side of egress, with Unix sockets in place of vsock.
 executable('egress', 'egress.c', dependencies: egress_dep)
+
+# What --image does, with no sandbox.
+executable('image', 'image.c', dependencies: sandbox_dep)

@@ -155,3 +155,7 @@ def long_listing(image):
     text = subprocess.check_output(["unsquashfs", "-lln", "-UTC", "-d", "@", image], text=True)
     rows = [line.split(" @", 1) for line in text.splitlines() if " @" in line]
     return {path or "/": " ".join(words.split()) for words, path in rows}
+
+
+def read_file(image, path):
+    return subprocess.check_output(["unsquashfs", "-cat", image, path])
