@@ -43,11 +43,12 @@ static int open_path(const char *path)
 /* Both may hold colons, so the path is the longest that exists. */
 static int open_path_and_tag(struct source *source, const char *text)
 {
-	AUTO_FREE char *path = strdup(text);
-	char *colon;
+	char path[PATH_MAX], *colon;
 
-	if (!path)
+	if (!text_copy(path, sizeof(path), text)) {
+		errno = ENAMETOOLONG;
 		return -1;
+	}
 	while ((source->fd = open_path(path)) < 0 && errno == ENOENT &&
 	       (colon = strrchr(path, ':'))) {
 		*colon = '\0';
