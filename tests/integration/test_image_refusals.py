@@ -198,7 +198,8 @@ def test_warning_from_mksquashfs_is_a_failure(hutch, tmp_path):
 @pytest.mark.parametrize("source, package", [("-", "squashfs-tools"), ("localhost:1/a", "skopeo")])
 def test_missing_tool_names_its_package(hutch, tmp_path, source, package):
     hutch.env["PATH"] = str(tmp_path)
-    assert_refused(hutch, hutch("image", "import", source, "it"), f"install the package {package}")
+    result = hutch("image", "import", source, "it", input=LAYER)
+    assert_refused(hutch, result, f"install the package {package}")
 
 
 def workers(hutch):
