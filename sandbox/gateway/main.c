@@ -1,11 +1,10 @@
 /*
- * hutch-gateway: a sandbox's one way out. Its keeper starts it when the guest first dials, with a
- * socket to the keeper and the one that the guest dials already open. It leaves when the keeper
- * stops writing, or when it has long been idle, so that the next one reads the host's DNS settings
- * afresh.
+ * hutch-gateway: a sandbox's one way out. Its keeper starts it when the guest first dials. Standard
+ * input is a socket to the keeper, and standard output the one that the guest dials. It leaves when
+ * the keeper stops writing, or when it has long been idle, so that the next one reads the host's DNS
+ * settings afresh.
  */
 #include <err.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
@@ -18,8 +17,8 @@
 #include "sandbox/gateway/connection.h"
 #include "sandbox/gateway/resolver.h"
 
-#define KEEPER_FD 3
-#define LISTENER_FD 4
+#define KEEPER_FD STDIN_FILENO
+#define LISTENER_FD STDOUT_FILENO
 
 #define DESCRIPTORS_MAX (2 * GATEWAY_CONNECTIONS_MAX + 24)
 /* With more reports than this unread, no connection is accepted. None is ever dropped. */
@@ -58,6 +57,14 @@ static void leave(void)
 {
 	gateway.leaving = true;
 	loop_quit(&gateway.loop);
+}
+
+static _Noreturn void fail(struct error *err)
+{
+	error_format(err, ERROR_AS_PREFIX, "the sandbox's gateway has failed");
+	channel_send(&gateway.keeper, GATEWAY_FAILED, err->message, strlen(err->message));
+	channel_flush(&gateway.keeper);
+	exit(EXIT_FAILURE);
 }
 
 static void on_idle(struct timer *timer)
@@ -125,7 +132,7 @@ static void on_keeper(struct channel *keeper)
 
 	for (; channel_peek(keeper, &frame); channel_take(keeper))
 		if (obey(&frame, &err) < 0)
-			errx(EXIT_FAILURE, "%s", err.message);
+			fail(&err);
 	if (keeper->in_ended)
 		leave();
 	pace();
@@ -167,30 +174,46 @@ static int confine(const struct settings *settings, struct error *err)
 	return confine_thread(CONFINE_GATEWAY, err);
 }
 
-static int start(int argc, char **argv, struct error *err)
+static bool is_socket(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
+static int hear_keeper(int argc, char **argv, struct error *err)
+{
+	if (!is_socket(KEEPER_FD) || !is_socket(LISTENER_FD))
+		return error_set(err, "this program is for hutch to start");
+	signal(SIGPIPE, SIG_IGN);
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+	if (options_parse(options, argc, argv, &gateway.settings, err) < 0 ||
+	    loop_init(&gateway.loop, err) < 0)
+		return -1;
+	if (channel_start(&gateway.keeper, &gateway.loop, KEEPER_FD, on_keeper) < 0)
+		return error_errno(err, "cannot watch the keeper");
+	return 0;
+}
+
+static int prepare(struct error *err)
 {
 	struct loop *loop = &gateway.loop;
 
-	if (options_parse(options, argc, argv, &gateway.settings, err) < 0)
-		return -1;
-	if (fcntl(KEEPER_FD, F_GETFD) < 0 || fd_set_nonblocking(LISTENER_FD) < 0)
-		return error_set(err, "this program is for hutch to start");
-	signal(SIGPIPE, SIG_IGN);
-	if (loop_init(loop, err) < 0 || resolver_init(loop, err) < 0)
-		return -1;
-	if (channel_start(&gateway.keeper, loop, KEEPER_FD, on_keeper) < 0 ||
-	    watch_start(&gateway.listener, loop, LISTENER_FD, 0, accept_guest) < 0)
-		return error_errno(err, "cannot watch the keeper's sockets");
 	gateway.connections = (struct connections){ .loop = loop, .report = send_report };
-	return confine(&gateway.settings, err);
+	if (fd_set_nonblocking(LISTENER_FD) < 0 ||
+	    watch_start(&gateway.listener, loop, LISTENER_FD, 0, accept_guest) < 0)
+		return error_errno(err, "cannot watch for the guest");
+	return resolver_init(loop, err) < 0 ? -1 : confine(&gateway.settings, err);
 }
 
 int main(int argc, char **argv)
 {
 	struct error err;
 
-	if (start(argc, argv, &err) < 0)
+	if (hear_keeper(argc, argv, &err) < 0)
 		errx(EXIT_FAILURE, "%s", err.message);
+	if (prepare(&err) < 0)
+		fail(&err);
 	loop_run(&gateway.loop);
 
 	connections_abandon(&gateway.connections);

@@ -48,54 +48,54 @@ bool gateway_report_parse(struct gateway_report *report, const struct frame *fra
 }
 
 /* A shell would take the brackets of an IPv6 address for a pattern. */
-static void suggest(char *hint, const struct host *host, uint16_t port)
+static void suggest(char *hint, const struct host *host, uint16_t port, const char *sandbox)
 {
 	char rule[RULE_TEXT_SIZE];
 	const char *quote = *rule_suggest(host, port, rule) == '[' ? "'" : "";
 
-	text_append(hint, GATEWAY_HINT_SIZE, "; to permit it, use --allow %s%s%s", quote, rule,
-		    quote);
+	text_append(hint, GATEWAY_HINT_SIZE, "; to permit it, use --allow %s%s%s", quote, rule, quote);
+	if (sandbox)
+		text_append(hint, GATEWAY_HINT_SIZE, " or run: hutch policy %s --add %s%s%s", sandbox,
+			    quote, rule, quote);
 }
 
 #define SAY(...) text_format(hint, GATEWAY_HINT_SIZE, __VA_ARGS__)
 
-bool gateway_report_hint(const struct gateway_report *report, char hint[GATEWAY_HINT_SIZE])
+bool gateway_report_hint(const struct gateway_report *report, const char *sandbox,
+			 char hint[GATEWAY_HINT_SIZE])
 {
-	struct allow_rule dialled = { .host = report->host, .port = report->port };
+	const struct allow_rule dialled = { .host = report->host, .port = report->port };
+	const struct host *lacking = &report->address;
 	char to[RULE_TEXT_SIZE];
 
 	rule_format(&dialled, to);
 	switch (report->event) {
+	case GATEWAY_REVOKED:
+		return SAY("cut a connection to %s, which the new allow-list does not permit", to);
+	case GATEWAY_UNRESOLVED:
+		return SAY("%s is allowed, but this host cannot find its address", report->host.text);
+	case GATEWAY_OVER_LIMIT:
+		return SAY("refused a connection: a sandbox may have %d open", GATEWAY_CONNECTIONS_MAX);
 	case GATEWAY_DENIED_HOST:
 		SAY("denied a connection to %s", to);
-		suggest(hint, &report->host, report->port);
-		return true;
-	case GATEWAY_REVOKED:
-		SAY("cut a connection to %s, which the new allow-list does not permit", to);
-		return true;
-	case GATEWAY_DENIED_ADDRESS:
-		SAY("denied a connection to %s, whose address is not public", to);
-		suggest(hint, &report->address, report->port);
-		return true;
+		lacking = &report->host;
+		break;
 	case GATEWAY_DENIED_SITE:
 		SAY("denied a request for %s on a connection to %s", report->site.text, to);
-		suggest(hint, &report->site, report->port);
-		return true;
+		lacking = &report->site;
+		break;
+	case GATEWAY_DENIED_ADDRESS:
+		SAY("denied a connection to %s, whose address is not public", to);
+		break;
 	case GATEWAY_DENIED_HIDDEN:
 		SAY("denied a connection to %s that does not show which site it is for", to);
-		suggest(hint, &report->address, report->port);
-		return true;
+		break;
 	case GATEWAY_DENIED_MALFORMED:
 		SAY("denied a connection to %s that starts with malformed HTTP or TLS", to);
-		suggest(hint, &report->address, report->port);
-		return true;
-	case GATEWAY_UNRESOLVED:
-		SAY("%s is allowed, but this host cannot find its address", report->host.text);
-		return true;
-	case GATEWAY_OVER_LIMIT:
-		SAY("refused a connection: a sandbox may have %d open", GATEWAY_CONNECTIONS_MAX);
-		return true;
+		break;
 	default:
 		return false;
 	}
+	suggest(hint, lacking, report->port, sandbox);
+	return true;
 }

@@ -16,7 +16,9 @@ enum gateway_frame {
 
 	/* From the gateway. */
 	GATEWAY_APPLIED = 3, /* it is in force, and what it does not allow has been cut */
-	GATEWAY_REPORT = 4, /* event, port, errno, sent (2 words), received (2), then three TEXTs */
+	/* event, port, errno, two words each of bytes sent and received, then three TEXTs */
+	GATEWAY_REPORT = 4,
+	GATEWAY_FAILED = 5, /* MESSAGE; it then exits */
 };
 
 /* Every connection ends with one event from GATEWAY_CLOSED on. */
@@ -52,7 +54,11 @@ struct gateway_report {
 void gateway_report_send(struct channel *channel, const struct gateway_report *report);
 MUST_CHECK bool gateway_report_parse(struct gateway_report *report, const struct frame *frame);
 
-#define GATEWAY_HINT_SIZE 1024
+#define GATEWAY_HINT_SIZE 2048
 
-/* Says why a connection failed, and which --allow would mend that. False if it did not fail. */
-bool gateway_report_hint(const struct gateway_report *report, char hint[GATEWAY_HINT_SIZE]);
+/*
+ * Says why a connection failed, and which --allow would mend that; given a sandbox's name, also which
+ * `hutch policy`. False if there is nothing that the guest's own error does not say.
+ */
+bool gateway_report_hint(const struct gateway_report *report, const char *sandbox,
+			 char hint[GATEWAY_HINT_SIZE]);

@@ -248,7 +248,7 @@ TEST(a_report_arrives_whole_or_not_at_all)
 
 	ck_assert(gateway_report_parse(&got, &frame));
 	ck_assert(got.sent == sent.sent && got.received == 7 && got.address.is_address);
-	ck_assert(gateway_report_hint(&got, hint));
+	ck_assert(gateway_report_hint(&got, NULL, hint));
 	ck_assert_str_eq(hint, "denied a request for b.example on a connection to a.example:8443; "
 			       "to permit it, use --allow b.example:8443");
 	while (frame.length--)

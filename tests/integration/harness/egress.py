@@ -182,8 +182,7 @@ class Gateway:
         with theirs, socket.create_server(str(self.path), family=socket.AF_UNIX,
                                           backlog=1024) as listener:
             self.process = subprocess.Popen(
-                [*Internet.resolving(self.directory), "sh", "-c",
-                 'exec "$@" 3<&0 4>&1 <&2 >&2', "-", BUILD / "hutch-gateway", *options],
+                [*Internet.resolving(self.directory), BUILD / "hutch-gateway", *options],
                 stdin=theirs, stdout=listener)
 
     def __enter__(self):
