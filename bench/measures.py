@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import snapshots
+from bench import egress, snapshots
 from bench.monitors import (BARE, BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, SCRATCH, Machine,
                             Monitor)
-from bench.places import COUNTED, NATIVE, NATIVE_SLOW, Place
+from bench.places import COUNTED, LAB, NATIVE, NATIVE_SLOW, Place
 from bench.process import TIMEOUT_S, BenchError, Process
 
 MEMORY_MIB = 256
@@ -130,4 +130,7 @@ MEASURES = {measure.name: measure for measure in (
             diffs(snapshots.diff_size), Target(1.01, "16 MiB of 128")),
     Measure("clones", f"Private memory of each of {snapshots.CLONES} idle clones", "KiB",
             NATIVE_SLOW, (Case("hutch", snapshots.private_memory),), Target(512)),
+    Measure("download", f"Time to download {egress.SIZE_MIB} MiB", "ms", LAB,
+            (Case("gateway", egress.through_gateway), Case("virtio-net", egress.over_virtio_net)),
+            Target(1.42, "virtio-net")),
 )}

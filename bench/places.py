@@ -24,6 +24,11 @@ def in_counted_lab(files: list[str]) -> list[str]:
     return [str(BUILD / "hutch-lab"), "--counted", *(f"--copy={file}" for file in files), "--"]
 
 
+def in_lab(files: list[str]) -> list[str]:
+    return [str(BUILD / "hutch-lab"), "--"]
+
+
 NATIVE = Place("native", in_own_network, default_runs=21)
 NATIVE_SLOW = Place("native", in_own_network, default_runs=5)
 COUNTED = Place("counted lab", in_counted_lab, default_runs=5)
+LAB = Place("lab", in_lab, default_runs=5)

@@ -10,6 +10,7 @@
 #include "sandbox/cache.h"
 #include "sandbox/host.h"
 #include "sandbox/image/image.h"
+#include "sandbox/network.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/units.h"
@@ -104,7 +105,8 @@ static int apply_settings(json_t *spec, const struct settings *settings, struct 
 			       json_string(equals + !!*equals), err) < 0)
 			return error_prefix(err, "--label");
 	}
-	if (set_number(spec, "cpus", settings->cpus, err) < 0 ||
+	if (network_apply_settings(spec, settings, err) < 0 ||
+	    set_number(spec, "cpus", settings->cpus, err) < 0 ||
 	    set_number(spec, "memory_mib", settings->memory_mib, err) < 0 ||
 	    set_number(spec, "disk_mib", settings->disk_mib, err) < 0)
 		return -1;

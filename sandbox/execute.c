@@ -6,6 +6,7 @@
 #include "sandbox/command.h"
 #include "sandbox/record.h"
 #include "sandbox/relay.h"
+#include "sandbox/streams.h"
 #include "sandbox/units.h"
 
 /* A command that ignores Ctrl-C must not keep its caller waiting. */
@@ -98,6 +99,24 @@ static void hear_keeper(struct watch *watch, uint32_t events)
 		loop_quit(&execution->loop);
 }
 
+/* A terminal may be in raw mode, where a newline alone does not return the cursor. */
+static void show_hint(const char *text)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	buf_printf(&line, "hutch: %s%s\n", text, isatty(STDERR_FILENO) ? "\r" : "");
+	(void)!streams_write(STDERR_FILENO, line.data, line.length);
+}
+
+/* The keeper has had the report of a denial before the command could know of it. */
+static void catch_up_on_hints(struct session *session)
+{
+	struct error ignored;
+
+	if (!session->stopping)
+		(void)!session_ask(session, "ping", &ignored);
+}
+
 static void report_limits(const json_t *spec, struct relay_result result)
 {
 	char size[16];
@@ -120,6 +139,8 @@ static void report_limits(const json_t *spec, struct relay_result result)
 static int conclude(struct session *session, const struct relay_command *command,
 		    struct relay_result result, struct error *err)
 {
+	if (result.end != RELAY_LOST && result.end != RELAY_CANCELLED)
+		catch_up_on_hints(session);
 	report_limits(session->spec, result);
 	if (result.end == RELAY_TIMED_OUT)
 		error_format(err, ERROR_PLAIN, "the command's time limit of %g s (--timeout) is up",
@@ -174,5 +195,6 @@ int execute(struct session *session, char *const *argv, const struct settings *s
 		.grace_ms = GRACE_MS,
 	};
 
+	session->show_hint = show_hint;
 	return relay(session, &command, err);
 }

@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
 	&command_cp,
 	&command_ls,
 	&command_inspect,
+	&command_policy,
 	&command_pause,
 	&command_resume,
 	&command_stop,

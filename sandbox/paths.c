@@ -1,6 +1,7 @@
 #include "sandbox/paths.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -26,6 +27,7 @@ int paths_find_installation(struct installation *installation, struct error *err
 
 	if (path_find_installation(programs, guest) < 0)
 		return error_errno(err, "cannot find where hutch is installed");
+	text_format(installation->gateway, PATH_MAX, "%s/hutch-gateway", dirname(strdupa(guest)));
 	if (resolve(installation->jailer, programs, "hutch-jailer", X_OK, err) < 0 ||
 	    resolve(installation->vmm, programs, "hutch-vmm", X_OK, err) < 0 ||
 	    resolve(installation->kernel, guest, "vmlinux", R_OK, err) < 0 ||

@@ -12,6 +12,7 @@ struct installation {
 	char kernel[PATH_MAX];
 	char initrd[PATH_MAX];
 	char root_image[PATH_MAX];
+	char gateway[PATH_MAX]; /* not looked for, as most sandboxes never start it */
 };
 
 /* Looks beside this program, as in a build folder, and then as `meson install` lays them out. */

@@ -44,6 +44,8 @@ static bool note_event(struct session *session, json_t *message)
 
 	if (event && text_equal(event, "stopping") && !session->stopping)
 		session->stopping = json_incref(message);
+	if (event && text_equal(event, "hint") && session->show_hint)
+		session->show_hint(record_text(message, "text") ?: "");
 	return event;
 }
 

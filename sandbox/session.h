@@ -10,6 +10,7 @@ struct session {
 	int fd;
 	pid_t own_keeper; /* that of a transient sandbox, or of one that has not yet started */
 
+	void (*show_hint)(const char *text); /* such as why a connection was denied; may be NULL */
 	json_t *stopping; /* the keeper's word that the sandbox is ending, once it has come */
 	int interrupt;	  /* the signal that cut a wait short, if one has */
 };

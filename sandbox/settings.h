@@ -29,6 +29,12 @@ struct settings {
 	bool cold;
 	bool keep;
 
+	/* Its network. */
+	struct option_list allow;
+	struct option_list allow_more, allow_less;
+	bool allow_none;
+	struct option_list publish;
+
 	/* A command in one. */
 	struct option_list variables;
 	const char *directory;

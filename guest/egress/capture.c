@@ -63,6 +63,7 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
 /* The kernel refuses to assign a TCP listener to a datagram, which then goes its usual way. */
 static int load_program(int map_fd)
 {
+	/* NOLINTBEGIN(misc-redundant-expression): several parts of an opcode are 0 */
 	const struct bpf_insn program[] = {
 		/* listener = map_lookup_elem(map, &(uint32_t){ 0 }) */
 		MOVE(BPF_REG_6, BPF_REG_1),
@@ -85,6 +86,7 @@ static int load_program(int map_fd)
 		SET(BPF_REG_0, SK_PASS),
 		{ BPF_JMP | BPF_EXIT },
 	};
+	/* NOLINTEND(misc-redundant-expression) */
 	static union bpf_attr load = { .prog_type = BPF_PROG_TYPE_SK_LOOKUP,
 				       .expected_attach_type = BPF_SK_LOOKUP };
 

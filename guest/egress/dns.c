@@ -41,7 +41,7 @@ static size_t read_name(const uint8_t *message, size_t length, char name[NAME_TE
 			uint8_t c = message[offset++];
 
 			is_host_name &= isalnum(c) || c == '-' || c == '_';
-			name[used++] = (char)tolower(c);
+			name[used++] = (char)(isupper(c) ? c - 'A' + 'a' : c);
 		}
 	}
 	name[is_host_name ? used : 0] = '\0';

@@ -2,6 +2,7 @@
 
 #include "sandbox/commands/commands.h"
 #include "sandbox/create.h"
+#include "sandbox/network.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/units.h"
@@ -66,6 +67,8 @@ static int fork_sandbox(const struct settings *settings, struct error *err)
 
 	if (settings->name && settings->count > 1)
 		return error_set(err, "--name can name only one child: leave out --count");
+	if (settings->publish.count && settings->count > 1)
+		return error_set(err, "--publish can give a port to only one child: leave out --count");
 	if ((settings->name && store_check_unused(ENTRY_SANDBOX, settings->name, err) < 0) ||
 	    save(settings->operands[0], &saved, err) < 0)
 		return -1;
@@ -92,6 +95,6 @@ const struct command command_fork = {
 	.examples = "hutch fork base --count 8\nhutch fork base --name attempt --timeout 10m\n",
 	.operands_min = 1,
 	.operands_max = 1,
-	.options = { fork_options, create_own_options },
+	.options = { fork_options, create_own_options, network_options },
 	.run = fork_sandbox,
 };

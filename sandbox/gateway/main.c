@@ -1,8 +1,8 @@
 /*
  * hutch-gateway: a sandbox's one way out. Its keeper starts it when the guest first dials. Standard
  * input is a socket to the keeper, and standard output the one that the guest dials. It leaves when
- * the keeper stops writing, or when it has long been idle, so that the next one reads the host's DNS
- * settings afresh.
+ * the keeper stops writing, or when it has long been idle, so that the next one reads the host's
+ * DNS settings afresh.
  */
 #include <err.h>
 #include <signal.h>

@@ -53,10 +53,11 @@ static void suggest(char *hint, const struct host *host, uint16_t port, const ch
 	char rule[RULE_TEXT_SIZE];
 	const char *quote = *rule_suggest(host, port, rule) == '[' ? "'" : "";
 
-	text_append(hint, GATEWAY_HINT_SIZE, "; to permit it, use --allow %s%s%s", quote, rule, quote);
+	text_append(hint, GATEWAY_HINT_SIZE, "; to permit it, use --allow %s%s%s", quote, rule,
+		    quote);
 	if (sandbox)
-		text_append(hint, GATEWAY_HINT_SIZE, " or run: hutch policy %s --add %s%s%s", sandbox,
-			    quote, rule, quote);
+		text_append(hint, GATEWAY_HINT_SIZE, " or run: hutch policy %s --add %s%s%s",
+			    sandbox, quote, rule, quote);
 }
 
 #define SAY(...) text_format(hint, GATEWAY_HINT_SIZE, __VA_ARGS__)
@@ -73,9 +74,11 @@ bool gateway_report_hint(const struct gateway_report *report, const char *sandbo
 	case GATEWAY_REVOKED:
 		return SAY("cut a connection to %s, which the new allow-list does not permit", to);
 	case GATEWAY_UNRESOLVED:
-		return SAY("%s is allowed, but this host cannot find its address", report->host.text);
+		return SAY("%s is allowed, but this host cannot find its address",
+			   report->host.text);
 	case GATEWAY_OVER_LIMIT:
-		return SAY("refused a connection: a sandbox may have %d open", GATEWAY_CONNECTIONS_MAX);
+		return SAY("refused a connection: a sandbox may have %d open",
+			   GATEWAY_CONNECTIONS_MAX);
 	case GATEWAY_DENIED_HOST:
 		SAY("denied a connection to %s", to);
 		lacking = &report->host;

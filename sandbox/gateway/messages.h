@@ -57,8 +57,8 @@ MUST_CHECK bool gateway_report_parse(struct gateway_report *report, const struct
 #define GATEWAY_HINT_SIZE 2048
 
 /*
- * Says why a connection failed, and which --allow would mend that; given a sandbox's name, also which
- * `hutch policy`. False if there is nothing that the guest's own error does not say.
+ * Says why a connection failed, and which --allow would mend that; given a sandbox's name, also
+ * which `hutch policy`. False if there is nothing that the guest's own error does not say.
  */
 bool gateway_report_hint(const struct gateway_report *report, const char *sandbox,
 			 char hint[GATEWAY_HINT_SIZE]);

@@ -1,16 +1,22 @@
 #include "sandbox/keeper/clients.h"
 
+#include <string.h>
 #include <sys/socket.h>
 
+#include "base/crc32.h"
 #include "sandbox/control.h"
 #include "sandbox/keeper/requests.h"
 #include "sandbox/record.h"
 
 #define ACCEPT_RETRY_MS 100
+/* Few enough to leave room for a reply, in the socket of a client that is not reading. */
+#define HINTS_MAX 10
 
 struct client {
 	struct keeper *keeper;
 	struct watch watch;
+	uint32_t hints[HINTS_MAX]; /* the checksums of those that it has had */
+	unsigned int hint_count;
 	LIST_ENTRY(client) link;
 };
 
@@ -69,6 +75,28 @@ void clients_announce(struct keeper *keeper, json_t *event)
 	LIST_FOREACH(client, &keeper->clients, link)
 		(void)!control_send(client->watch.fd, event, -1);
 	json_decref(event);
+}
+
+static bool is_new_hint(struct client *client, uint32_t checksum)
+{
+	for (unsigned int i = 0; i < client->hint_count; i++)
+		if (client->hints[i] == checksum)
+			return false;
+	if (client->hint_count == HINTS_MAX)
+		return false;
+	client->hints[client->hint_count++] = checksum;
+	return true;
+}
+
+void clients_hint(struct keeper *keeper, const char *text)
+{
+	json_auto_t *event = json_pack("{s:s, s:o}", "event", "hint", "text", record_any_text(text));
+	uint32_t checksum = crc32_update(0, text, strlen(text));
+	struct client *client;
+
+	LIST_FOREACH(client, &keeper->clients, link)
+		if (is_new_hint(client, checksum))
+			(void)!control_send(client->watch.fd, event, -1);
 }
 
 static void resume_accepting(struct timer *timer)

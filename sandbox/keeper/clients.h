@@ -10,6 +10,8 @@ void clients_stop_listening(struct keeper *keeper);
 void clients_add(struct keeper *keeper, int fd);
 /* Sends each an object that has "event", and releases it. One that does not read misses it. */
 void clients_announce(struct keeper *keeper, json_t *event);
+/* Announces a "hint" for the user, to each that has had neither this one nor many others. */
+void clients_hint(struct keeper *keeper, const char *text);
 
 /* Answers a request: with the error, if `result` is negative. False if the answer was not sent. */
 bool clients_reply(int fd, int result, const struct error *err, json_t *reply, int passed_fd);

@@ -284,6 +284,7 @@ void keeper_main(struct entry *sandbox, const struct keeper_plan *plan, pid_t pa
 	struct error err;
 
 	keeper.sandbox = sandbox;
+	keeper.is_transient = plan->is_transient;
 	if (leave_caller(sandbox->fd, client_fd, &err) < 0 ||
 	    (plan->is_transient && tie_to_parent(parent, &err) < 0) ||
 	    loop_init(&keeper.loop, &err) < 0 || watch_signals(&keeper, &err) < 0 ||

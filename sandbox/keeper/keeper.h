@@ -41,6 +41,7 @@ struct keeper {
 	struct entry *sandbox;
 	struct loop loop;
 	struct machine machine;
+	bool is_transient;
 	bool is_paused;
 
 	sigset_t interrupts;

@@ -26,7 +26,7 @@
 
 /* A panic resets the machine at once, which ends the monitor. Only errors reach the console. */
 #define KERNEL_ARGUMENTS "quiet panic=-1 swiotlb=noforce"
-#define INIT_ARGUMENTS "--image /dev/vda --disk /dev/vdb"
+#define INIT_ARGUMENTS "--image /dev/vda --disk /dev/vdb --egress"
 
 /* Leaves room for the two that a merge adds on its way. */
 #define LAYERS_MAX_HIGHEST (LAYERS_MAX - 2)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/service.h"
 #include "sandbox/record.h"
@@ -89,7 +90,7 @@ static const struct {
 	int (*serve)(struct keeper *keeper, struct request *request, struct error *err);
 } handlers[] = {
 	{ "dial", on_dial },	 { "pause", on_pause }, { "ping", on_ping },
-	{ "resume", on_resume }, { "save", on_save },
+	{ "policy", egress_change_policy }, { "resume", on_resume }, { "save", on_save },
 };
 
 int request_serve(struct keeper *keeper, struct request *request, struct error *err)

@@ -1,7 +1,9 @@
 #include "sandbox/keeper/service.h"
 
 #include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/explain.h"
+#include "sandbox/keeper/publish.h"
 
 static int assign_identity(struct keeper *keeper, struct error *err)
 {
@@ -10,6 +12,8 @@ static int assign_identity(struct keeper *keeper, struct error *err)
 
 /* In the order in which they start. */
 static const struct service services[] = {
+	{ egress_start, egress_stop },
+	{ publish_start, publish_stop },
 	{ assign_identity },
 };
 

@@ -7,9 +7,11 @@ static struct host name;
 /* From a copy of just that size, so that the sanitizer sees any read past it. */
 static enum opening inspect(const void *bytes, size_t length)
 {
-	AUTO_FREE uint8_t *copy = memcpy(malloc(length + !length), bytes, length);
+	uint8_t *copy = memcpy(malloc(length + !length), bytes, length);
+	enum opening opening = opening_inspect(copy, length, &name);
 
-	return opening_inspect(copy, length, &name);
+	free(copy);
+	return opening;
 }
 
 #define GET "GET / HTTP/1.1\r\n"
@@ -147,6 +149,7 @@ TEST(another_record_amid_a_client_hello_is_refused)
 {
 	AUTO_BUF struct buf bytes = client_hello(BYTES(SERVER_NAME("a.example")), 10);
 
+	ck_assert_ptr_nonnull(bytes.data);
 	bytes.data[5 + 10] = 21;
 	ck_assert_int_eq(inspect(bytes.data, bytes.length), OPENING_MALFORMED);
 }

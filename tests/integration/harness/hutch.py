@@ -15,7 +15,7 @@ from harness.monitor import BUILD, DEADLINE_S
 
 # In an installation, those with a slash are under lib/hutch.
 FILES = ["hutch", "hutch-jailer", "hutch-vmm", "guest/vmlinux", "guest/initrd.img",
-         "guest/rootfs.img", "./hutch-import"]
+         "guest/rootfs.img", "./hutch-gateway", "./hutch-import"]
 
 
 def link_entries(source, target):

@@ -1,0 +1,233 @@
+#include "sandbox/keeper/egress.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "guest/egress/protocol.h"
+#include "sandbox/gateway/messages.h"
+#include "sandbox/guest_text.h"
+#include "sandbox/keeper/clients.h"
+#include "sandbox/network.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+
+/* A gateway that takes longer to obey is killed, which cuts all its connections. */
+#define PATIENCE_MS 10000
+
+static struct {
+	struct keeper *keeper;
+	struct watch listener; /* it has no events while a gateway runs */
+
+	/* The channel has a loop of its own, so that the keeper can wait for it and nothing else.
+	 */
+	struct loop loop;
+	struct watch loop_watch;
+	struct channel channel;
+	pid_t pid;
+	unsigned int lists_unconfirmed;
+} egress;
+
+/* Every connection and every denial passes through here. */
+static void take_report(const struct gateway_report *report)
+{
+	const struct keeper *keeper = egress.keeper;
+	char hint[GATEWAY_HINT_SIZE];
+
+	if (gateway_report_hint(report, keeper->is_transient ? NULL : keeper->sandbox->name, hint))
+		clients_hint(egress.keeper, hint);
+}
+
+static bool take_frame(const struct frame *frame)
+{
+	struct gateway_report report;
+	char text[GATEWAY_HINT_SIZE];
+
+	if (frame->type == GATEWAY_APPLIED && egress.lists_unconfirmed)
+		egress.lists_unconfirmed--;
+	else if (frame->type == GATEWAY_FAILED)
+		clients_hint(egress.keeper,
+			     guest_text(text, sizeof(text), frame->payload, frame->length));
+	else if (gateway_report_parse(&report, frame))
+		take_report(&report);
+	else
+		return false;
+	return true;
+}
+
+/* Those who wait would otherwise have one gateway after another started for them. */
+static void turn_callers_away(const char *why)
+{
+	static const uint8_t verdict = EGRESS_UNREACHABLE;
+	int fd;
+
+	clients_hint(egress.keeper, why);
+	for (int i = 0; i < SOMAXCONN; i++) {
+		if ((fd = accept4(egress.listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) <
+		    0)
+			return;
+		send(fd, &verdict, sizeof(verdict), 0);
+		close(fd);
+	}
+}
+
+/* One that has closed its socket by exiting already has its exit code. */
+static void end_gateway(void)
+{
+	int fd = egress.channel.watch.fd, status = 0;
+	char why[64];
+
+	channel_stop(&egress.channel);
+	close(fd);
+	kill(egress.pid, SIGKILL);
+	waitpid(egress.pid, &status, 0);
+	egress.pid = 0;
+	egress.lists_unconfirmed = 0;
+	watch_set(&egress.listener, EPOLLIN);
+	if (!status)
+		return;
+	text_format(why, sizeof(why), "the sandbox's gateway ended with %s %d",
+		    WIFEXITED(status) ? "code" : "signal",
+		    WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+	turn_callers_away(why);
+}
+
+static void hear_gateway(struct channel *channel)
+{
+	struct frame frame;
+	bool is_sane = true;
+
+	for (; is_sane && channel_peek(channel, &frame); channel_take(channel))
+		is_sane = take_frame(&frame);
+	if (!is_sane || channel->in_ended)
+		end_gateway();
+}
+
+static void send_list(void)
+{
+	const json_t *rules = json_object_get(sandbox_spec(egress.keeper->sandbox), "allow");
+
+	for (size_t i = 0; i < json_array_size(rules); i++) {
+		const json_t *rule = json_array_get(rules, i);
+
+		channel_send(&egress.channel, GATEWAY_RULE, json_string_value(rule),
+			     json_string_length(rule));
+	}
+	channel_send(&egress.channel, GATEWAY_APPLY, NULL, 0);
+	egress.lists_unconfirmed++;
+}
+
+static int spawn(int gateways_end, struct error *err)
+{
+	const struct machine *machine = &egress.keeper->machine;
+	char uid[16], *program = (char *)machine->installation.gateway;
+	char *argv[] = { program, (char *)"--uid", uid, (char *)"--gid", uid, NULL };
+	posix_spawn_file_actions_t actions;
+
+	text_format(uid, sizeof(uid), "%u", machine->monitor.jail.uid);
+	posix_spawn_file_actions_init(&actions);
+
+	int code = posix_spawn_file_actions_adddup2(&actions, gateways_end, STDIN_FILENO);
+
+	code = code  ?:
+		       posix_spawn_file_actions_adddup2(&actions, egress.listener.fd,
+							STDOUT_FILENO);
+	code = code ?: posix_spawn(&egress.pid, program, &actions, NULL, argv, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&actions);
+	errno = code;
+	return code ? error_errno(err, "cannot start %s", program) : 0;
+}
+
+static int start_gateway(struct error *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, "cannot make a socket for the gateway");
+
+	AUTO_CLOSE int own_end = ends[0];
+	AUTO_CLOSE int gateways_end = ends[1];
+
+	if (channel_start(&egress.channel, &egress.loop, own_end, hear_gateway) < 0)
+		return error_errno(err, "cannot watch the gateway");
+	if (spawn(gateways_end, err) < 0) {
+		channel_stop(&egress.channel);
+		return -1;
+	}
+	take_fd(&own_end);
+	send_list();
+	return 0;
+}
+
+static void on_dial(struct watch *watch, uint32_t events)
+{
+	struct error err;
+
+	if (start_gateway(&err) < 0)
+		turn_callers_away(err.message);
+	else
+		watch_set(watch, 0);
+}
+
+static void run_own_loop(struct watch *watch, uint32_t events)
+{
+	loop_run_once(&egress.loop, 0);
+}
+
+static void wait_for_gateway(bool until_it_ends)
+{
+	uint64_t now_ms = clock_now_ms(), deadline_ms = now_ms + PATIENCE_MS;
+
+	for (; egress.pid && (until_it_ends || egress.lists_unconfirmed); now_ms = clock_now_ms()) {
+		if (now_ms < deadline_ms)
+			loop_run_once(&egress.loop, (int)(deadline_ms - now_ms));
+		else
+			end_gateway();
+	}
+}
+
+int egress_start(struct keeper *keeper, struct error *err)
+{
+	char name[32];
+
+	if (!egress.keeper && loop_init(&egress.loop, err) < 0)
+		return -1;
+	if (!egress.keeper && watch_start(&egress.loop_watch, &keeper->loop, egress.loop.epoll_fd,
+					  EPOLLIN, run_own_loop) < 0)
+		return error_errno(err, "cannot watch the gateway");
+	egress.keeper = keeper;
+	text_format(name, sizeof(name), MACHINE_VSOCK_SOCKET "_%d", EGRESS_VSOCK_PORT);
+
+	AUTO_CLOSE int fd = jail_listen(&keeper->machine.monitor.jail, name);
+
+	if (fd < 0 || watch_start(&egress.listener, &keeper->loop, fd, EPOLLIN, on_dial) < 0)
+		return error_errno(err, "cannot listen for the guest's connections");
+	take_fd(&fd);
+	return 0;
+}
+
+/* The gateway reports the connections that are still open as it leaves. */
+void egress_stop(struct keeper *keeper)
+{
+	if (!egress.listener.loop)
+		return;
+	if (egress.pid)
+		shutdown(egress.channel.watch.fd, SHUT_WR);
+	wait_for_gateway(true);
+	watch_stop(&egress.listener);
+	close_fd(&egress.listener.fd);
+}
+
+int egress_change_policy(struct keeper *keeper, struct request *request, struct error *err)
+{
+	if (network_change(sandbox_spec(keeper->sandbox), request->message, err) < 0)
+		return -1;
+	if (egress.pid)
+		send_list();
+	wait_for_gateway(false);
+	if (entry_write(keeper->sandbox, err) < 0)
+		return error_prefix(err, "the new list holds only until the sandbox stops");
+	return 0;
+}

@@ -1,0 +1,178 @@
+#include "sandbox/keeper/publish.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "base/pump.h"
+#include "base/text.h"
+#include "guest/egress/protocol.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+
+/* With the gateway's, this leaves a quarter of vsock's connections to commands. More must wait. */
+#define VISITS_MAX 250
+#define ACCEPT_RETRY_MS 100
+
+struct port {
+	LIST_ENTRY(port) link;
+	struct watch listener;
+	uint16_t guest_port;
+};
+
+struct visit {
+	LIST_ENTRY(visit) link;
+	int client_fd, guest_fd; /* until the pump has them */
+	struct watch answer;
+	struct pump pump;
+};
+
+static struct {
+	struct keeper *keeper;
+	LIST_HEAD(, port) ports;
+	LIST_HEAD(, visit) visits;
+	unsigned int visit_count;
+	struct timer accept_retry;
+} publish;
+
+static void pace(void)
+{
+	bool ready = publish.visit_count < VISITS_MAX && !publish.accept_retry.loop;
+	struct port *port;
+
+	LIST_FOREACH(port, &publish.ports, link)
+		watch_set(&port->listener, ready ? EPOLLIN : 0);
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	pace();
+}
+
+static void release(struct visit *visit)
+{
+	watch_stop(&visit->answer);
+	close_fd(&visit->client_fd);
+	close_fd(&visit->guest_fd);
+	LIST_REMOVE(visit, link);
+	free(visit);
+	publish.visit_count--;
+	pace();
+}
+
+static void on_closed(struct pump *pump)
+{
+	release(container_of(pump, struct visit, pump));
+}
+
+/* The monitor's one line, a byte at a time since the stream follows. It sends none on a failure. */
+static void on_answer(struct watch *watch, uint32_t events)
+{
+	struct visit *visit = container_of(watch, struct visit, answer);
+	char byte;
+
+	if (read(watch->fd, &byte, 1) <= 0) {
+		release(visit);
+		return;
+	}
+	if (byte != '\n')
+		return;
+	watch_stop(watch);
+	if (pump_start(&visit->pump, &publish.keeper->loop, visit->client_fd, visit->guest_fd, NULL,
+		       on_closed) < 0)
+		release(visit);
+	else
+		visit->client_fd = visit->guest_fd = -1;
+}
+
+static int dial_guest(uint16_t port)
+{
+	const struct egress_request request = { htole16(EGRESS_VERSION), htole16(port) };
+	AUTO_CLOSE int fd =
+		jail_connect(&publish.keeper->machine.monitor.jail, MACHINE_VSOCK_SOCKET);
+	AUTO_BUF struct buf greeting = { 0 };
+
+	buf_printf(&greeting, "CONNECT %d\n", EGRESS_VSOCK_PORT);
+	buf_append(&greeting, &request, sizeof(request));
+	if (fd < 0 || greeting.failed ||
+	    write(fd, greeting.data, greeting.length) != (ssize_t)greeting.length)
+		return -1;
+	return take_fd(&fd);
+}
+
+static void accept_client(struct watch *watch, uint32_t events)
+{
+	const struct port *port = container_of(watch, struct port, listener);
+	AUTO_CLOSE int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct visit *visit = fd < 0 ? NULL : malloc(sizeof(*visit));
+
+	if (!visit) {
+		timer_start(&publish.accept_retry, watch->loop, ACCEPT_RETRY_MS, resume_accepting);
+		pace();
+		return;
+	}
+	*visit = (struct visit){ .client_fd = take_fd(&fd),
+				 .guest_fd = dial_guest(port->guest_port) };
+	LIST_INSERT_HEAD(&publish.visits, visit, link);
+	publish.visit_count++;
+	if (watch_start(&visit->answer, watch->loop, visit->guest_fd, EPOLLIN, on_answer) < 0)
+		release(visit);
+	pace();
+}
+
+static int open_port(uint16_t host_port, uint16_t guest_port)
+{
+	const struct sockaddr_in address = { AF_INET,
+					     htons(host_port),
+					     { htonl(INADDR_LOOPBACK) } };
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	AUTO_FREE struct port *port = calloc(1, sizeof(*port));
+	const int on = 1;
+
+	if (fd < 0 || !port || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0 ||
+	    watch_start(&port->listener, &publish.keeper->loop, fd, EPOLLIN, accept_client) < 0)
+		return -1;
+	take_fd(&fd);
+	port->guest_port = guest_port;
+	LIST_INSERT_HEAD(&publish.ports, port, link);
+	port = NULL;
+	return 0;
+}
+
+int publish_start(struct keeper *keeper, struct error *err)
+{
+	const json_t *list = json_object_get(sandbox_spec(keeper->sandbox), "publish");
+
+	publish.keeper = keeper;
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		uint16_t host_port = (uint16_t)record_number(json_array_get(list, i), "host_port");
+
+		if (open_port(host_port,
+			      (uint16_t)record_number(json_array_get(list, i), "guest_port")) < 0)
+			return error_errno(err, "--publish: cannot listen on 127.0.0.1:%u",
+					   host_port);
+	}
+	return 0;
+}
+
+void publish_stop(struct keeper *keeper)
+{
+	for (struct visit *next, *visit = LIST_FIRST(&publish.visits); visit; visit = next) {
+		next = LIST_NEXT(visit, link);
+		if (visit->client_fd < 0)
+			pump_cut(&visit->pump);
+		else
+			release(visit);
+	}
+	for (struct port *next, *port = LIST_FIRST(&publish.ports); port; port = next) {
+		next = LIST_NEXT(port, link);
+		watch_stop(&port->listener);
+		close(port->listener.fd);
+		free(port);
+	}
+	LIST_INIT(&publish.ports);
+	timer_stop(&publish.accept_retry);
+}
