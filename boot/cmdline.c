@@ -14,19 +14,27 @@ static bool is_space(char c)
 	return isspace((unsigned char)c);
 }
 
-/* Reads as the kernel does: the first word that is "--", outside quotes, ends its arguments. */
-static const char *find_init_args(const char *args, bool *in_quotes)
+/* Reads as the kernel does, to which quotes hide a word. Returns the end if it is not there. */
+static const char *find_word(const char *args, const char *word, bool *in_quotes)
 {
+	size_t length = strlen(word);
 	const char *at = args;
 
 	for (*in_quotes = false; *at; at++) {
 		if (*at == '"')
 			*in_quotes = !*in_quotes;
 		else if (!*in_quotes && (at == args || is_space(at[-1])) &&
-			 strncmp(at, "--", 2) == 0 && (!at[2] || is_space(at[2])))
+			 strncmp(at, word, length) == 0 && (!at[length] || is_space(at[length])))
 			break;
 	}
 	return at;
+}
+
+bool cmdline_has(const struct cmdline *cmdline, const char *word)
+{
+	bool in_quotes;
+
+	return *find_word(cmdline->text, word, &in_quotes);
 }
 
 void cmdline_add(struct cmdline *cmdline, const char *format, ...)
@@ -58,7 +66,7 @@ void cmdline_start(struct cmdline *cmdline, const struct boot_source *source)
 	const char *args = source->args ? source->args : DEFAULT_ARGS;
 
 	cmdline->length = 0;
-	cmdline->init_args = find_init_args(args, &cmdline->in_quotes);
+	cmdline->init_args = find_word(args, "--", &cmdline->in_quotes);
 	cmdline_add(cmdline, "%.*s", (int)(cmdline->init_args - args), args);
 	cmdline_add(cmdline, "pci=off");
 	if (source->root.exists)

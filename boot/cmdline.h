@@ -12,6 +12,8 @@ struct cmdline {
 
 /* Starts with the source's arguments or the default ones, and names its root device. */
 void cmdline_start(struct cmdline *cmdline, const struct boot_source *source);
+/* Whether the kernel's own arguments have this word so far. */
+bool cmdline_has(const struct cmdline *cmdline, const char *word);
 PRINTF(2, 3) void cmdline_add(struct cmdline *cmdline, const char *format, ...);
 /* Ends it with init's arguments. `length_max` is the kernel's own limit, without the NUL. */
 MUST_CHECK int cmdline_finish(struct cmdline *cmdline, size_t length_max, struct error *err);

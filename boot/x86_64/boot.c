@@ -1,5 +1,6 @@
 #include "boot/boot.h"
 
+#include "base/log.h"
 #include "boot/cmdline.h"
 #include "boot/format.h"
 #include "boot/initrd.h"
@@ -37,6 +38,18 @@ static int load_initrd(const struct guest_mem *mem, int fd, const struct kernel 
 	return initrd_load(mem, fd, &rules, initrd, err);
 }
 
+/*
+ * Clients still pass "noapic" from the days before ACPI. Linux takes a hardware-reduced machine to
+ * have no PIC either, so it would be left with no interrupts at all.
+ */
+static void keep_ioapic(struct cmdline *cmdline)
+{
+	if (!cmdline_has(cmdline, "noapic") || cmdline_has(cmdline, "acpi=off"))
+		return;
+	log_warn("boot_args: noapic would leave the guest no interrupts, so apic is added to undo it");
+	cmdline_add(cmdline, "apic");
+}
+
 static int write_cmdline(const struct guest_mem *mem, const struct boot_source *source,
 			 const struct boot_platform *platform, const struct kernel *kernel,
 			 struct error *err)
@@ -44,6 +57,7 @@ static int write_cmdline(const struct guest_mem *mem, const struct boot_source *
 	struct cmdline cmdline;
 
 	cmdline_start(&cmdline, source);
+	keep_ioapic(&cmdline);
 	for (unsigned int i = 0; i < platform->virtio_count; i++)
 		cmdline_add(&cmdline, "virtio_mmio.device=%uK@%#x:%u", LAYOUT_VIRTIO_SIZE >> 10,
 			    LAYOUT_VIRTIO + i * LAYOUT_VIRTIO_SIZE, LAYOUT_VIRTIO_IRQ + i);

@@ -23,6 +23,10 @@ static const struct {
 	{ "a --b c-- ---", "a --b c-- --- pci=off" },
 	{ "a -- \"b", "a pci=off -- \"b" },
 	{ "a=%s%n", "a=%s%n pci=off" },
+	{ "a noapic -- b", "a noapic pci=off apic -- b" },
+	{ "noapic acpi=off", "noapic acpi=off pci=off" },
+	{ "noapictimer a=\"b noapic c\" -- noapic",
+	  "noapictimer a=\"b noapic c\" pci=off -- noapic" },
 };
 
 TEST_EACH(test_monitors_arguments_go_before_inits_which_stay_as_typed, ARRAY_SIZE(cases))
