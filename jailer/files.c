@@ -1,5 +1,6 @@
 #include "jailer/files.h"
 
+#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -212,11 +213,48 @@ static int add_device(int root_fd, const struct device *device, struct config *c
 	return 0;
 }
 
+static int unlock_fifo(int root_fd, const char *name)
+{
+	AUTO_CLOSE int fd = openat(root_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+	char path[32];
+
+	if (fd < 0 || fstat(fd, &status) < 0 || status.st_mode != S_IFIFO || status.st_uid != 0)
+		return 0;
+	/* fchmod() refuses such a descriptor, and by now the name could be another file's. */
+	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return chmod(path, S_IRUSR | S_IWUSR);
+}
+
+/*
+ * Kata makes its FIFOs for the log and the metrics with mode 0, and counts on a monitor with uid 0
+ * having root's capabilities. Ours has none.
+ */
+static int unlock_fifos(int root_fd, struct error *err)
+{
+	struct dirent **entries;
+	int count = scandirat(root_fd, ".", &entries, NULL, NULL);
+	int result = 0;
+
+	if (count < 0)
+		return error_errno(err, "cannot list the jail");
+	for (struct dirent **entry = entries; entry < entries + count; entry++) {
+		if (result == 0 && unlock_fifo(root_fd, (*entry)->d_name) < 0)
+			result = error_errno(err, "cannot let the monitor open the jail's /%s",
+					     (*entry)->d_name);
+		free(*entry);
+	}
+	free(entries);
+	return result;
+}
+
 int files_furnish(int root_fd, struct config *config, struct error *err)
 {
 	struct confine_bind program = { config->exec_file, config->name, .read_only = true };
 
 	if (make_private(root_fd, "/", config, err) < 0)
+		return -1;
+	if (!config->rootless && config->uid == 0 && unlock_fifos(root_fd, err) < 0)
 		return -1;
 	ARRAY_FOR_EACH(path, directories)
 		if (make_directory(root_fd, *path, config, err) < 0)

@@ -169,3 +169,18 @@ def test_devices_open_in_a_jail_on_a_nodev_mount(jail, stand_in_host):
 ])
 def test_bind_onto_the_wrong_kind_of_file_is_refused(any_jail, outside, source, target, cause):
     assert cause in any_jail.refusal("--bind", f"{outside}/{source}:{target}")
+
+
+@pytest.mark.parametrize("uid", [0, UID])
+def test_only_roots_own_fifo_of_mode_0_is_unlocked_and_only_for_uid_0(jail, uid):
+    jail.make_directory(jail.root)
+    for name, mode in ("locked", 0), ("read-only", 0o400), ("foreign", 0), ("../outside", 0):
+        os.mkfifo(jail.root / name, mode)
+    os.chown(jail.root / "foreign", UID, GID)
+    (jail.root / "link").symlink_to("../outside")
+    (jail.root / "file").touch(0)
+
+    jail.start(uid=uid)
+    modes = [stat.S_IMODE((jail.root / name).stat().st_mode)
+             for name in ("locked", "read-only", "foreign", "link", "file")]
+    assert modes == [0o600 if uid == 0 else 0, 0o400, 0, 0, 0]
