@@ -9,8 +9,8 @@ def ip(arguments):
 
 
 @contextlib.contextmanager
-def tap(name, address, mtu=1500):
-    ip(f"tuntap add {name} mode tap")
+def tap(name, address, mtu=1500, owner=0):
+    ip(f"tuntap add {name} mode tap user {owner}")
     try:
         ip(f"address add {address}/24 dev {name}")
         ip(f"link set {name} mtu {mtu} up")
