@@ -46,7 +46,7 @@ static void keep_ioapic(struct cmdline *cmdline)
 {
 	if (!cmdline_has(cmdline, "noapic") || cmdline_has(cmdline, "acpi=off"))
 		return;
-	log_warn("boot_args: noapic would leave the guest no interrupts, so apic is added to undo it");
+	log_warn("boot_args: adding apic, since noapic would leave the guest no interrupts");
 	cmdline_add(cmdline, "apic");
 }
 
