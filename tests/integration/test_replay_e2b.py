@@ -23,7 +23,7 @@ BOOT_ARGS = (f"clocksource=kvm-clock console=ttyS0 i8042.noaux i8042.nokbd init=
              f"panic=1 pci=off quiet random.trust_cpu=on reboot=k rootflags=discard")
 
 # In the place of E2B's agent, which also listens on TCP: there is no vsock.
-INIT = f"nc -ll -p {PORT} -e /bin/sh -e"
+INIT = f"echo booted; nc -ll -p {PORT} -e /bin/sh -e"
 READ_INSTANCE_ID = r"""
 request='PUT /latest/api/token HTTP/1.0\r\nX-metadata-token-ttl-seconds: 600\r\n\r\n'
 token=$(printf "$request" | nc 169.254.169.254 80 | tail -n 1)
@@ -63,6 +63,7 @@ class Sandbox(Monitor):
         self.put("/balloon", dict(amount_mib=0, deflate_on_oom=False, free_page_reporting=True))
         self.put("/mmds", dict(instanceID=self.name))
         self.start()
+        self.wait_for_console("booted")
 
     def resume(self, state, server):
         self.put("/snapshot/load", dict(snapshot_path=state, mem_backend=server.backend))
