@@ -19,6 +19,7 @@ struct arch_layout {
 	/* These two are in RAM that the guest is told to leave alone. */
 	uint64_t stamps;
 	uint64_t generation_id;
+	uint32_t stamp_stride; /* no less than any host's page, which a diff holds whole */
 	uint32_t generation_irq;
 	/* Of the first virtio device. Each further one has the next window and the next line. */
 	uint64_t virtio;

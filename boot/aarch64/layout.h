@@ -25,7 +25,8 @@
 
 /* RAM goes round one hole. The guest is not told of what lies below the kernel. */
 #define LAYOUT_RAM (2 * GIB)
-#define LAYOUT_STAMPS LAYOUT_RAM /* eight pages, by which a snapshot knows its memory */
+#define LAYOUT_STAMPS LAYOUT_RAM /* eight of them, by which a snapshot knows its memory */
+#define LAYOUT_STAMP_STRIDE (128 * KIB)
 #define LAYOUT_VMGENID (LAYOUT_RAM + 64 * KIB)
 #define LAYOUT_KERNEL (LAYOUT_RAM + 2 * MIB)
 #define LAYOUT_HOLE_START (256 * GIB)

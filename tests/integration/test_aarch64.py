@@ -9,7 +9,7 @@ from harness.arch import GIB, HOLE_END, HOLE_START, MIB, RAM_START
 from harness.bare import BareGuest
 from harness.metrics import Metrics
 from harness.monitor import wait_until
-from harness.snapshot import Snapshot, StateFile
+from harness.snapshot import Snapshot, StateFile, read_range
 
 pytestmark = [pytest.mark.aarch64, pytest.mark.kvm]
 
@@ -93,6 +93,13 @@ def test_line_that_is_high_stays_high(saved, bare, snapshots, tmp_path):
     rewrite(saved, state, tmp_path).load(bare)
     assert bare.run("read32", PENDING)[0] & LAST
     assert levels(StateFile(snapshots("b").take(bare).state))[0] & LAST
+
+
+def test_stamps_are_too_far_apart_to_share_a_page_of_any_host(bare, snapshots):
+    bare.boot()
+    *_, last = [snapshots(name).take(bare) for name in "ab"]
+    stamps = StateFile(last.state).records.get(StateFile.STAMPS, 2)
+    assert b"".join(read_range(last.memory, i * 128 * 1024, 16) for i in range(8)) == stamps
 
 
 def test_missing_cpu_features_are_named(saved, monitor, tmp_path):

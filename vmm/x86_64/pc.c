@@ -26,6 +26,7 @@ const struct arch_layout arch_layout = {
 	},
 	.boot_timer = LAYOUT_BOOT_TIMER,
 	.stamps = LAYOUT_STAMPS,
+	.stamp_stride = GUEST_PAGE_SIZE,
 	.generation_id = LAYOUT_VMGENID,
 	.generation_irq = LAYOUT_VMGENID_IRQ,
 	.virtio = LAYOUT_VIRTIO,
