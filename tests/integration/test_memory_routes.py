@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from harness.arch import offset_of
+from harness.arch import RAM_START, offset_of
 from harness.bare import SCRATCH, pattern
 from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, marked_pages
 from harness.snapshot import PageServer, read_range
@@ -14,7 +14,7 @@ from harness.snapshot import PageServer, read_range
 pytestmark = pytest.mark.kvm
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
-SIZE = 20 * MIB
+SIZE = 22 * MIB  # an Arm guest has its device tree in the last 2
 
 
 def boot(guest, **machine):
@@ -59,7 +59,7 @@ def test_resident_and_empty_pages_are_told_apart(bare):
     assert 2**64 - 1 in memory["resident"] or PAGE > 16384
     assert pages(SCRATCH, MIB) == (resident - empty) & pages(SCRATCH, 4 * MIB)
     assert pages(SCRATCH + 2 * MIB, PAGE) <= empty <= resident
-    assert resident < pages(0, SIZE) or HAS_SWAP
+    assert resident < pages(RAM_START, SIZE) or HAS_SWAP
 
 
 def test_tracked_dirty_pages_are_exact_and_only_a_memory_file_takes_them(bare, snapshots):

@@ -12,7 +12,7 @@ from harness.bare import BARE_KERNEL, SCRATCH, BareGuest, boot_source, pattern
 from harness.jail import NEEDS_PRIVILEGE, Jail
 from harness.memory import NEEDS_UFFD
 from harness.monitor import VMM
-from harness.snapshot import PageServer, Snapshot, merge, read_range, same_bytes
+from harness.snapshot import PAGE, PageServer, Snapshot, merge, read_range, same_bytes
 
 pytestmark = [pytest.mark.kvm, NEEDS_UFFD, *NEEDS_PRIVILEGE]
 
@@ -39,7 +39,7 @@ def test_handshake_lists_each_region_and_pages_come_from_their_offsets(spawn_bar
         saved.load(clone, mem_backend=server.backend)
         regions = json.loads(server.stdout.readline())
         assert all(region.pop("base_host_virt_addr") for region in regions)
-        pages = {"page_size": 4096, "page_size_kib": 4096}
+        pages = {"page_size": PAGE, "page_size_kib": PAGE}
         parts = [(0, 3 * GIB), (3 * GIB, GIB)] if HOLE_START == 3 * GIB else [(0, 4 * GIB)]
         assert regions == [{"offset": offset, "size": size} | pages for offset, size in parts]
         assert clone.crc(address_of(3 * GIB), FILLED) == zlib.crc32(pattern(FILLED, 1))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = 4096
+PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass
