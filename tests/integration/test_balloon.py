@@ -74,6 +74,7 @@ def test_balloon_without_a_driver_or_a_feature_refuses_by_cause(spawn_bare, tmp_
     assert guest.get("/balloon").items() >= balloon.items()
 
 
+@pytest.mark.smoke
 def test_sizes_and_statistics_reach_the_other_side_and_survive_a_snapshot(spawn_bare, snapshots):
     guest = boot(spawn_bare())
     assert guest.run("read32", FIRST_VIRTIO + 8) == [5], "the balloon is the first device"

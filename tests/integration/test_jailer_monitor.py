@@ -70,6 +70,7 @@ def test_sigterm_ends_a_monitor_that_has_barely_started(vmm_jail):
 
 
 @pytest.mark.kvm
+@pytest.mark.smoke
 @pytest.mark.parametrize("vmm_jail, flags", [
     ("root", MODES["plain"]),
     pytest.param("rootless", MODES["as-hutch-does"], marks=NEEDS_PUBLIC_KVM),

@@ -92,6 +92,7 @@ def test_limits_and_what_is_left_of_them_are_restored(spawn_bare, snapshots):
     assert answer() == "0"
 
 
+@pytest.mark.smoke
 def test_interface_is_limited_and_updated_in_each_direction(spawn_bare, tmp_path):
     api = tmp_path / "api"
     guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", api], socket_path=api)
