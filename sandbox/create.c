@@ -65,7 +65,7 @@ static int set_disk(void *field, const char *value, struct error *err)
 
 const struct option_spec create_machine_options[] = {
 	{ "image", "IMAGE", option_string, SETTING(image),
-	  "An image's name, or a registry reference (default: busybox)" },
+	  "An image's name, or a registry reference (default: a small one)" },
 	{ "snapshot", "SNAPSHOT", option_string, SETTING(snapshot), "Go on from a snapshot" },
 	{ "cpus", "N", set_cpus, SETTING(cpus), "Processors, up to 32 (default: 1)" },
 	{ "memory", "SIZE", set_memory, SETTING(memory_mib), "Memory (default: 512M)" },

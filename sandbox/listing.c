@@ -33,10 +33,17 @@ static int describe(const struct listing *listing, const char *name, json_t **de
 {
 	AUTO_ENTRY struct entry entry = { 0 };
 
-	*description = json_pack("{s:s}", "name", name);
-	if (entry_open(&entry, listing->kind, name, err) < 0)
-		return -1;
-	return listing->describe(&entry, *description, err);
+	*description = json_object();
+	/* What was seen of one that has gone meanwhile may be of no state that it was ever in. */
+	do {
+		entry_close(&entry);
+		json_object_clear(*description);
+		if (record_set(*description, "name", record_any_text(name), err) < 0 ||
+		    entry_open(&entry, listing->kind, name, err) < 0 ||
+		    listing->describe(&entry, *description, err) < 0)
+			return -1;
+	} while (!entry_is_published(&entry));
+	return 0;
 }
 
 static void format_cell(char cell[CELL_MAX], const struct column *column, const json_t *value)

@@ -55,6 +55,16 @@ static const char *own_directory(const char *name)
 	return stat(path, &status) == 0 && status.st_uid == geteuid() ? path : NULL;
 }
 
+/* Unlike a home, it need not exist yet. */
+static const char *state_directory(void)
+{
+	const char *path = variable("XDG_STATE_HOME");
+
+	return path && *path == '/' && access(path, F_OK) < 0 && errno == ENOENT ?
+		       path :
+		       own_directory("XDG_STATE_HOME");
+}
+
 static const char *home_directory(void)
 {
 	const char *home = own_directory("HOME");
@@ -70,7 +80,7 @@ static int choose_home(char path[PATH_MAX], struct error *err)
 		const char *below;
 	} choices[] = {
 		{ variable("HUTCH_HOME"), "" },
-		{ variable("XDG_STATE_HOME"), "/hutch" },
+		{ state_directory(), "/hutch" },
 		{ home_directory(), "/.local/state/hutch" },
 	};
 

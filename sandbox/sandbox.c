@@ -50,8 +50,13 @@ const char *sandbox_state(const struct entry *sandbox)
 	return record_text(sandbox->record, "state") ?: "starting";
 }
 
-const char *sandbox_stop_reason(const struct entry *sandbox)
+const char *sandbox_stop_reason(struct entry *sandbox)
 {
+	struct error ignored;
+
+	/* The keeper may have ended, and said why, since the record was read. */
+	if (!record_text(sandbox->record, "stop_reason"))
+		(void)!entry_read(sandbox, &ignored);
 	return record_text(sandbox->record, "stop_reason") ?:
 		       sandbox_keeper(sandbox)		   ? "it is starting or stopping" :
 						 "its keeper was killed, or the host went down";

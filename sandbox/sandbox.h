@@ -25,8 +25,11 @@ MUST_CHECK int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err
 pid_t sandbox_keeper(const struct entry *sandbox);
 /* "starting", "running", "paused", "stopping" or "stopped". */
 const char *sandbox_state(const struct entry *sandbox);
-/* Of one that does not run. It ends with the words below if a shut-down was cut short. */
-const char *sandbox_stop_reason(const struct entry *sandbox);
+/*
+ * Of one that does not run. It ends with the words below if a shut-down was cut short. This may
+ * read the record anew.
+ */
+const char *sandbox_stop_reason(struct entry *sandbox);
 
 #define SANDBOX_WAS_KILLED ", and its guest killed, as it did not shut down in time"
 

@@ -56,7 +56,7 @@ int store_check_name(enum entry_kind kind, const char *name, struct error *err)
 	if (!valid)
 		return error_set(
 			err,
-			"'%s' cannot be a %s's name: start with a letter or digit, and use "
+			"'%s' is not a valid %s name: start with a letter or digit, and use "
 			"up to %zu letters, digits and '%s'",
 			name, shelf->noun, shelf->name_max, shelf->punctuation);
 	return 0;
@@ -134,12 +134,19 @@ static int open_locked(const char *path, int lock)
 	return fd < 0 || flock(fd, lock) < 0 ? -1 : take_fd(&fd);
 }
 
-static bool is_at_its_path(const struct entry *entry)
+static bool leads_to(const char *path, const struct stat *opened)
 {
-	struct stat opened, named;
+	struct stat named;
 
-	return fstat(entry->fd, &opened) == 0 && lstat(entry->path, &named) == 0 &&
-	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+	return lstat(path, &named) == 0 && opened->st_dev == named.st_dev &&
+	       opened->st_ino == named.st_ino;
+}
+
+static bool is_at(int fd, const char *path)
+{
+	struct stat opened;
+
+	return fstat(fd, &opened) == 0 && leads_to(path, &opened);
 }
 
 static int is_in_limbo(const struct dirent *file)
@@ -204,13 +211,22 @@ void store_sweep(void)
 			return;
 
 		AUTO_CLOSE int fd = open_locked(path, LOCK_EX | LOCK_NB);
-		struct entry litter = { .fd = fd };
 
 		/* A draft may have been published and closed since it was opened here. */
-		text_copy(litter.path, sizeof(litter.path), path);
-		if (fd >= 0 && is_at_its_path(&litter))
+		if (fd >= 0 && is_at(fd, path))
 			path_remove_tree(path);
 	}
+}
+
+/* Looks only after letting go: a process that removed it a moment before could not delete it. */
+static void let_go(struct entry *entry)
+{
+	struct stat opened;
+	bool is_known = fstat(entry->fd, &opened) == 0;
+
+	close_fd(&entry->fd);
+	if (!is_known || !entry->name[0] || !leads_to(entry->path, &opened))
+		store_sweep();
 }
 
 /* Returns 0 if the directory was swept or renamed before it could be locked. */
@@ -219,9 +235,9 @@ static int hold(struct entry *entry)
 	entry->fd = open_locked(entry->path, LOCK_SH);
 	if (entry->fd < 0)
 		return -1;
-	if (is_at_its_path(entry))
+	if (is_at(entry->fd, entry->path))
 		return 1;
-	close_fd(&entry->fd);
+	let_go(entry);
 	return 0;
 }
 
@@ -273,7 +289,7 @@ int entry_open(struct entry *entry, enum entry_kind kind, const char *name, stru
 
 bool entry_is_published(const struct entry *entry)
 {
-	return entry->name[0] && is_at_its_path(entry);
+	return entry->name[0] && is_at(entry->fd, entry->path);
 }
 
 int entry_read(struct entry *entry, struct error *err)
@@ -321,7 +337,8 @@ static int rename_draft(const char *draft, const char *path, bool replace)
 	return rename(draft, path);
 }
 
-static int publish(struct entry *entry, const char *name, bool replace, struct error *err)
+static int publish(struct entry *entry, const char *name, bool replace, const struct entry *old,
+		   struct error *err)
 {
 	const struct shelf *shelf = &shelves[entry->kind];
 	char path[PATH_MAX];
@@ -334,6 +351,9 @@ static int publish(struct entry *entry, const char *name, bool replace, struct e
 
 	if (shelf_fd < 0)
 		return -1;
+	if (old && !entry_is_published(old))
+		return error_set(err, "%s '%s' was removed or replaced meanwhile", shelf->noun,
+				 name);
 	if (rename_draft(entry->path, path, replace) < 0)
 		return errno == ENOTEMPTY || errno == EEXIST ?
 			       refuse_taken(entry->kind, name, err) :
@@ -348,15 +368,20 @@ static int publish(struct entry *entry, const char *name, bool replace, struct e
 
 int entry_publish(struct entry *entry, const char *name, struct error *err)
 {
-	return publish(entry, name, false, err);
+	return publish(entry, name, false, NULL, err);
 }
 
 int entry_replace(struct entry *entry, const char *name, struct error *err)
 {
-	int result = publish(entry, name, true, err);
+	int result = publish(entry, name, true, NULL, err);
 
 	store_sweep();
 	return result;
+}
+
+int entry_supersede(struct entry *entry, const struct entry *old, struct error *err)
+{
+	return publish(entry, old->name, true, old, err);
 }
 
 int entry_remove(struct entry *entry, struct error *err)
@@ -374,14 +399,8 @@ int entry_remove(struct entry *entry, struct error *err)
 void entry_close(struct entry *entry)
 {
 	json_decref(take_pointer(&entry->record));
-	if (entry->fd <= 0)
-		return;
-
-	bool is_litter = !entry_is_published(entry);
-
-	close_fd(&entry->fd);
-	if (is_litter)
-		store_sweep();
+	if (entry->fd > 0)
+		let_go(entry);
 }
 
 int entry_file_path(const struct entry *entry, const char *file, char path[PATH_MAX],

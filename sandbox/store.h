@@ -62,6 +62,8 @@ MUST_CHECK int entry_draft(struct entry *entry, enum entry_kind kind, struct err
  */
 MUST_CHECK int entry_publish(struct entry *entry, const char *name, struct error *err);
 MUST_CHECK int entry_replace(struct entry *entry, const char *name, struct error *err);
+/* Replaces that very entry, and fails if its name no longer leads to it. */
+MUST_CHECK int entry_supersede(struct entry *entry, const struct entry *old, struct error *err);
 
 /* No such entry gives ENOENT. entry_find() leaves the record unread, so it finds damaged ones too.
  */

@@ -4,6 +4,7 @@
 
 #include "sandbox/commands/commands.h"
 #include "sandbox/host.h"
+#include "sandbox/layers.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/session.h"
 
@@ -50,7 +51,14 @@ static int boot(const char *name, struct error *err)
 	AUTO_SESSION struct session session = { 0 };
 	AUTO_ENTRY struct entry sandbox = { 0 };
 
-	if (entry_open(&sandbox, ENTRY_SANDBOX, name, err) < 0 || host_require_needs(err) < 0)
+	if (entry_open(&sandbox, ENTRY_SANDBOX, name, err) < 0)
+		return -1;
+	if (!sandbox_keeper(&sandbox) && !store_has_file(ENTRY_SANDBOX, name, BLANK_DISK_FILE))
+		return error_set(err,
+				 "sandbox '%s' has no disk, as its creation was cut short: "
+				 "'hutch rm %s', and create it again",
+				 name, name);
+	if (host_require_needs(err) < 0)
 		return -1;
 
 	int result = session_launch(&session, &sandbox, &plan, err);

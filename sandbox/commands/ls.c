@@ -21,6 +21,7 @@ static int describe(struct entry *sandbox, json_t *description, struct error *er
 {
 	const char *state = sandbox_state(sandbox);
 	bool is_stopped = text_equal(state, "stopped");
+	const char *stop_reason = is_stopped ? sandbox_stop_reason(sandbox) : NULL;
 	const json_t *record = sandbox->record, *origin = json_object_get(record, "origin");
 	struct layers layers;
 
@@ -29,11 +30,11 @@ static int describe(struct entry *sandbox, json_t *description, struct error *er
 
 	json_auto_t *facts = json_pack(
 		"{s:s, s:s?, s:s?, s:s?, s:s?, s:I, s:i, s:o, s:o, s:o}", "state", state,
-		"stop_reason", is_stopped ? sandbox_stop_reason(sandbox) : NULL, "created",
-		record_text(record, "created"), "parent", record_text(origin, "parent"), "snapshot",
-		record_text(origin, "snapshot"), "disk_used_bytes",
-		(json_int_t)layers_bytes(sandbox, &layers), "layers", (int)layers.count,
-		"keeper_pid", pid_or_null(is_stopped ? 0 : sandbox_keeper(sandbox)), "monitor_pid",
+		"stop_reason", stop_reason, "created", record_text(record, "created"), "parent",
+		record_text(origin, "parent"), "snapshot", record_text(origin, "snapshot"),
+		"disk_used_bytes", (json_int_t)layers_bytes(sandbox, &layers), "layers",
+		(int)layers.count, "keeper_pid",
+		pid_or_null(is_stopped ? 0 : sandbox_keeper(sandbox)), "monitor_pid",
 		pid_or_null(is_stopped ? 0 : (pid_t)record_number(record, "monitor_pid")), "path",
 		record_any_text(sandbox->path));
 

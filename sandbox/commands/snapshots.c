@@ -63,9 +63,7 @@ static int merge_one(const char *name, const struct settings *settings, struct e
 		return -1;
 	json_decref(draft.record);
 	draft.record = json_incref(snapshot.record);
-	if (!entry_is_published(&snapshot))
-		return error_set(err, "snapshot '%s' was removed or replaced meanwhile", name);
-	return entry_replace(&draft, name, err);
+	return entry_supersede(&draft, &snapshot, err);
 }
 
 static int remove_one(const char *name, const struct settings *settings, struct error *err)

@@ -42,7 +42,7 @@ def test_version_is_printed(hutch):
     (["run", "-w", "--", "true"], "--workdir needs a value"),
     (["run", "--disk", "1M", "--", "true"], "--disk: 1M is not a size from 16M to 4T"),
     (["run", "--image", "a", "--snapshot", "b", "true"], "--image or --snapshot, not both"),
-    (["create", "--name", "../up"], "'../up' cannot be a sandbox's name"),
+    (["create", "--name", "../up"], "'../up' is not a valid sandbox name"),
     (["create", "--label", "=x"], "has no key"),
     (["create", "sleep", "1"], "create takes no arguments"),
     (["exec", "box"], "exec takes NAME [--] COMMAND"),
@@ -51,7 +51,7 @@ def test_version_is_printed(hutch):
     (["exec", "box", "true"], "there is no sandbox 'box': 'hutch ls' lists them"),
     (["fork", "box", "--count", "0"], "--count: '0' is not a whole number from 1 to 1000"),
     (["fork", "box", "--count", "2", "--name", "one"], "only one child"),
-    (["snapshot", "box", "a/b"], "'a/b' cannot be a snapshot's name"),
+    (["snapshot", "box", "a/b"], "'a/b' is not a valid snapshot name"),
     (["snapshots"], "snapshots takes ls, describe, merge or rm"),
     (["snapshots", "rm", "gone"], "there is no snapshot 'gone': 'hutch snapshots ls' lists them"),
 ])
@@ -98,6 +98,16 @@ def test_state_is_private_and_goes_where_the_variables_say(hutch, tmp_path, name
     hutch.check("ls", env={name: os.fspath(tmp_path / name) for name in names})
     assert list(tmp_path.rglob("sandboxes")) == [tmp_path / store]
     assert (tmp_path / store).stat().st_mode & 0o777 == 0o700
+
+
+def test_state_directory_that_is_relative_or_another_users_is_passed_over(hutch, tmp_path):
+    theirs = "/"
+    if os.geteuid() == 0:
+        (theirs := tmp_path / "theirs").mkdir()
+        os.chown(theirs, 12, 12)
+    for path in ("relative", theirs):
+        hutch.check("ls", env={"HOME": tmp_path, "XDG_STATE_HOME": path}, cwd=tmp_path)
+    assert list(tmp_path.rglob("sandboxes")) == [tmp_path / ".local/state/hutch/sandboxes"]
 
 
 @pytest.mark.linux

@@ -1,13 +1,17 @@
 """The store, with entries that the tests write themselves. Nothing boots."""
 
+import contextlib
 import fcntl
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness.hutch import plant
+from harness.monitor import DEADLINE_S, wait_until
 
 
 def test_empty_listings(hutch):
@@ -65,6 +69,59 @@ def test_removed_entry_stays_whole_for_whoever_has_it_open(hutch):
     plant(hutch, "snapshots/next")
     hutch.check("snapshots", "rm", "next")
     assert not hutch.litter()
+
+
+@contextlib.contextmanager
+def held_up(hutch, directory, *command):
+    """Runs the body while the command waits for the lock on a directory."""
+    fd = os.open(directory, os.O_RDONLY)
+    fcntl.flock(fd, fcntl.LOCK_EX)
+    with hutch.start(*command, text=True) as process:
+        waiter = re.compile(rf"-> FLOCK .* {process.pid} ")
+        wait_until(lambda: waiter.search(Path("/proc/locks").read_text()), "the command to wait")
+        yield process
+        os.close(fd)
+        process.said = process.communicate(timeout=DEADLINE_S)[1]
+
+
+def test_reader_that_finds_its_entry_removed_deletes_it(hutch):
+    box = plant(hutch, "sandboxes/box")
+    with held_up(hutch, box, "inspect", "box") as inspect:
+        (hutch.home / "tmp").mkdir()
+        box.rename(hutch.home / "tmp/0123456789abcdef")
+    assert "no sandbox 'box'" in inspect.said and not hutch.litter()
+
+
+def test_merge_spares_a_snapshot_that_has_taken_the_name_meanwhile(hutch):
+    old = plant(hutch, "snapshots/ready", sandbox="old")
+    for file in ("root.img", "disk.img", "state", "memory"):
+        (old / file).touch()
+    with held_up(hutch, old.parent, "snapshots", "merge", "ready") as merge:
+        old.rename(hutch.home / "tmp/0123456789abcdef")
+        plant(hutch, "snapshots/ready", sandbox="new")
+    assert "removed or replaced meanwhile" in merge.said
+    assert json.loads(hutch.check("snapshots", "describe", "ready"))["sandbox"] == "new"
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_sandbox_that_ends_while_it_is_listed_is_not_said_to_have_been_killed(hutch, is_removed):
+    box = plant(hutch, "sandboxes/box", state="stopped", stop_reason="it was asked to")
+    record = box / "record.json"
+    last = record.rename(box / "last")
+    os.mkfifo(record)
+    with hutch.start("ls", "--json") as ls:
+        with record.open("w") as earlier:
+            json.dump(dict(version=1, state="running", spec={}), earlier)
+            last.rename(record)
+            if is_removed:
+                hutch.check("rm", "box")
+        listed = json.loads(ls.communicate(timeout=DEADLINE_S)[0])
+    assert [item["stop_reason"] for item in listed] == ([] if is_removed else ["it was asked to"])
+
+
+def test_sandbox_whose_creation_was_cut_short_is_not_started(hutch):
+    plant(hutch, "sandboxes/box", state="starting")
+    assert "'hutch rm box', and create it again" in hutch.refusal("start", "box")
 
 
 def test_commands_that_race_over_the_same_names_remove_each_once(hutch):
