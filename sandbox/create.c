@@ -10,6 +10,7 @@
 #include "sandbox/cache.h"
 #include "sandbox/host.h"
 #include "sandbox/image/image.h"
+#include "sandbox/mounts.h"
 #include "sandbox/network.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
@@ -108,7 +109,8 @@ static int apply_settings(json_t *spec, const struct settings *settings, struct 
 	if (network_apply_settings(spec, settings, err) < 0 ||
 	    set_number(spec, "cpus", settings->cpus, err) < 0 ||
 	    set_number(spec, "memory_mib", settings->memory_mib, err) < 0 ||
-	    set_number(spec, "disk_mib", settings->disk_mib, err) < 0)
+	    set_number(spec, "disk_mib", settings->disk_mib, err) < 0 ||
+	    mounts_apply_settings(spec, settings, err) < 0)
 		return -1;
 	return set_number(spec, "timeout_ms", settings->timeout_ms, err);
 }
@@ -227,7 +229,7 @@ int create_prepare(struct creation *creation, const struct settings *settings, s
 	if (settings->image && settings->snapshot)
 		return error_set(err,
 				 "a snapshot has its image: give --image or --snapshot, not both");
-	if (host_require_needs(err) < 0)
+	if (mounts_check_settings(settings, err) < 0 || host_require_needs(err) < 0)
 		return -1;
 	if (!settings->snapshot)
 		return prepare_from_image(creation, settings, err);

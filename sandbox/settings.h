@@ -26,6 +26,9 @@ struct settings {
 	uint64_t cpus;
 	uint64_t memory_mib;
 	uint64_t disk_mib;
+	struct option_list mounts;
+	struct option_list mount_rules;
+	bool force_mount;
 	bool cold;
 	bool keep;
 

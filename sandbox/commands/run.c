@@ -2,6 +2,7 @@
 #include "sandbox/commands/commands.h"
 #include "sandbox/create.h"
 #include "sandbox/execute.h"
+#include "sandbox/mounts.h"
 #include "sandbox/network.h"
 #include "sandbox/relay.h"
 #include "sandbox/sandbox.h"
@@ -92,8 +93,8 @@ const struct command command_run = {
 		    "hutch run --snapshot ready -w /src -- python3 -m unittest\n",
 	.operands_max = ANY_NUMBER,
 	.takes_guest_command = true,
-	.options = { create_own_options, create_machine_options, network_options, execute_stream_options,
-		     execute_context_options, run_options },
+	.options = { create_own_options, create_machine_options, network_options, mount_options,
+		     execute_stream_options, execute_context_options, run_options },
 	.run = run,
 };
 
@@ -105,6 +106,7 @@ const struct command command_create = {
 		"At its time limit it is stopped, and keeps its disk.",
 	.examples = "hutch create --name base --image py --memory 1G\n"
 		    "hutch create --snapshot ready --timeout 1h --label job=42\n",
-	.options = { create_own_options, create_machine_options, network_options, execute_context_options },
+	.options = { create_own_options, create_machine_options, network_options, mount_options,
+		     execute_context_options },
 	.run = create,
 };

@@ -73,7 +73,7 @@ int op_getattr(struct request *request)
 
 static int set_size(struct request *request, int fd, const char *path, bool is_open)
 {
-	AUTO_CLOSE int opened = is_open ? -1 : reopen(request, fd, O_WRONLY);
+	AUTO_CLOSE int opened = is_open ? -1 : place_reopen(request, fd, O_WRONLY);
 
 	if (!is_open && opened < 0)
 		return opened;
@@ -155,7 +155,7 @@ static bool is_writable(const struct request *request, const struct place *place
 	const struct files_config *config = &request->server->config;
 
 	if (!S_ISDIR(place->status.st_mode))
-		return place_is_changeable(request, place);
+		return !place_objection(request, place);
 
 	struct rule_state inside = rules_step(config->rules, &place->state, "");
 

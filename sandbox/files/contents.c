@@ -72,16 +72,16 @@ int op_open(struct request *request)
 	if (!has_room_for_handle(request))
 		return -ENFILE;
 	return reply_handle(
-		request, place.node, reopen(request, place.fd, (int)flags), place.path, flags,
+		request, place.node, place_reopen(request, place.fd, (int)flags), place.path, flags,
 		is_unchanged_since_last_open(place.node, &place.status) ? FOPEN_KEEP_CACHE : 0);
 }
 
 int op_create(struct request *request)
 {
 	uint32_t flags = request->create.flags & O_ACCMODE;
-	ENTRY(entry);
+	DENTRY(entry);
 	int result =
-		entry_find_to_change(request, request->header.nodeid, request->strings[0], &entry);
+		dentry_find_to_change(request, request->header.nodeid, request->strings[0], &entry);
 
 	if (result)
 		return result;
@@ -112,8 +112,9 @@ int op_opendir(struct request *request)
 		return result;
 	if (!has_room_for_handle(request))
 		return -ENFILE;
-	return reply_handle(request, place.node, reopen(request, place.fd, O_RDONLY | O_DIRECTORY),
-			    place.path, O_RDONLY, 0);
+	return reply_handle(request, place.node,
+			    place_reopen(request, place.fd, O_RDONLY | O_DIRECTORY), place.path,
+			    O_RDONLY, 0);
 }
 
 static struct handle *find_handle(struct request *request, uint64_t id)
@@ -254,7 +255,7 @@ static bool is_listed(const struct request *request, const struct rule_state *di
 		      const char *name)
 {
 	return text_equal(name, ".") || text_equal(name, "..") ||
-	       !entry_is_hidden(request, directory, name);
+	       !dentry_is_hidden(request, directory, name);
 }
 
 int op_readdir(struct request *request)

@@ -7,30 +7,30 @@
 #include "base/text.h"
 #include "sandbox/files/place.h"
 
-static int reply_with(struct request *request, const struct entry *entry)
+static int reply_with(struct request *request, const struct dentry *entry)
 {
 	struct stat status;
 
-	return entry_stat(entry, &status)			  ?:
+	return dentry_stat(entry, &status)			  ?:
 		       reply_entry(request, entry->name, &status) ? 0 :
 								    -ENOMEM;
 }
 
 int op_lookup(struct request *request)
 {
-	ENTRY(entry);
+	DENTRY(entry);
 
-	return entry_find(request, request->header.nodeid, request->strings[0], &entry) ?:
+	return dentry_find(request, request->header.nodeid, request->strings[0], &entry) ?:
 		       reply_with(request, &entry);
 }
 
-static int find_own_entry(struct request *request, struct entry *entry)
+static int find_own_entry(struct request *request, struct dentry *entry)
 {
-	return entry_find_to_change(request, request->header.nodeid, request->strings[0], entry);
+	return dentry_find_to_change(request, request->header.nodeid, request->strings[0], entry);
 }
 
 /* `result` is that of the system call which was to make it. */
-static int reply_made(struct request *request, const struct entry *entry, int result)
+static int reply_made(struct request *request, const struct dentry *entry, int result)
 {
 	if (result < 0)
 		return -errno;
@@ -41,7 +41,7 @@ static int reply_made(struct request *request, const struct entry *entry, int re
 int op_mkdir(struct request *request)
 {
 	mode_t mode = harmless_mode(request->mkdir.mode);
-	ENTRY(entry);
+	DENTRY(entry);
 
 	return find_own_entry(request, &entry) ?:
 		       reply_made(request, &entry, mkdirat(entry.directory_fd, entry.name, mode));
@@ -50,25 +50,27 @@ int op_mkdir(struct request *request)
 int op_mknod(struct request *request)
 {
 	mode_t mode = (request->mknod.mode & S_IFMT) | harmless_mode(request->mknod.mode);
-	ENTRY(entry);
+	DENTRY(entry);
 	int result = find_own_entry(request, &entry);
 
 	if (result)
 		return result;
 	if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
-		return refuse(request, entry.path, EPERM);
+		return place_refuse(request, FILES_REFUSED, entry.path, EPERM);
 	return reply_made(request, &entry, mknodat(entry.directory_fd, entry.name, mode, 0));
 }
 
 /* The host follows links. One on the way to a guarded path would lead it to an unguarded one. */
-static int admit_symlink(struct request *request, const struct entry *entry)
+static int admit_symlink(struct request *request, const struct dentry *entry)
 {
-	return entry->verdict.leads_on ? refuse(request, entry->path, EACCES) : 0;
+	return entry->verdict.leads_on ?
+		       place_refuse(request, FILES_REFUSED_MOVE, entry->path, EACCES) :
+		       0;
 }
 
 int op_symlink(struct request *request)
 {
-	ENTRY(entry);
+	DENTRY(entry);
 	int result = find_own_entry(request, &entry) ?: admit_symlink(request, &entry);
 
 	return result ?:
@@ -79,7 +81,7 @@ int op_symlink(struct request *request)
 int op_link(struct request *request)
 {
 	PLACE(old);
-	ENTRY(entry);
+	DENTRY(entry);
 	int result = place_find_to_change(request, request->link.oldnodeid, &old) ?:
 			     find_own_entry(request, &entry);
 
@@ -88,7 +90,7 @@ int op_link(struct request *request)
 	if (result)
 		return result;
 	if (old.status.st_mode & (S_ISUID | S_ISGID))
-		return refuse(request, entry.path, EPERM);
+		return place_refuse(request, FILES_REFUSED, entry.path, EPERM);
 
 	result = linkat(request->server->config.proc_fd, fd_name(old.fd).text, entry.directory_fd,
 			entry.name, AT_SYMLINK_FOLLOW);
@@ -100,8 +102,8 @@ int op_link(struct request *request)
 static int remove_entry(struct request *request, int flags)
 {
 	struct stat status;
-	ENTRY(entry);
-	int result = find_own_entry(request, &entry) ?: entry_stat(&entry, &status);
+	DENTRY(entry);
+	int result = find_own_entry(request, &entry) ?: dentry_stat(&entry, &status);
 
 	if (result)
 		return result;
@@ -122,7 +124,7 @@ int op_rmdir(struct request *request)
 	return remove_entry(request, AT_REMOVEDIR);
 }
 
-static int move(const struct entry *from, const char *name, const struct entry *to,
+static int move(const struct dentry *from, const char *name, const struct dentry *to,
 		unsigned int flags)
 {
 	return outcome(renameat2(from->directory_fd, name, to->directory_fd, to->name, flags));
@@ -132,7 +134,7 @@ static int move(const struct entry *from, const char *name, const struct entry *
  * Another sandbox could put a directory in the file's place after a check of its type. So the
  * check is made while it has a name that no guest can use.
  */
-static int move_if_regular(const struct entry *from, const struct entry *to, unsigned int flags)
+static int move_if_regular(const struct dentry *from, const struct dentry *to, unsigned int flags)
 {
 	int fd = from->directory_fd;
 	char transit[64];
@@ -154,19 +156,19 @@ static int move_if_regular(const struct entry *from, const struct entry *to, uns
 }
 
 /* Where the rules differ below the two names, only what has nothing below it can go. */
-static int move_within_rules(struct request *request, const struct entry *from,
-			     const struct entry *to, mode_t mode)
+static int move_within_rules(struct request *request, const struct dentry *from,
+			     const struct dentry *to, mode_t mode)
 {
 	unsigned int flags = request->rename.flags;
 
 	if (memcmp(&from->state, &to->state, sizeof(from->state)) == 0)
 		return move(from, from->name, to, flags);
 	if (!S_ISREG(mode) || (flags & RENAME_EXCHANGE))
-		return refuse(request, from->path, EACCES);
+		return place_refuse(request, FILES_REFUSED_MOVE, from->path, EACCES);
 	return move_if_regular(from, to, flags);
 }
 
-static void note_move(struct request *request, const struct entry *from, const struct entry *to,
+static void note_move(struct request *request, const struct dentry *from, const struct dentry *to,
 		      const struct stat *status)
 {
 	const struct files_config *config = &request->server->config;
@@ -178,22 +180,22 @@ static void note_move(struct request *request, const struct entry *from, const s
 int op_rename(struct request *request)
 {
 	struct stat moved, replaced;
-	ENTRY(from);
-	ENTRY(to);
+	DENTRY(from);
+	DENTRY(to);
 
 	/* RENAME_WHITEOUT leaves a device node behind. */
 	if (request->rename.flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE))
 		return -EINVAL;
 
-	int result = find_own_entry(request, &from) ?: entry_stat(&from, &moved);
+	int result = find_own_entry(request, &from) ?: dentry_stat(&from, &moved);
 
 	if (!result)
-		result = entry_find_to_change(request, request->rename.newdir, request->strings[1],
-					      &to);
+		result = dentry_find_to_change(request, request->rename.newdir, request->strings[1],
+					       &to);
 	if (result)
 		return result;
 
-	bool replaces = entry_stat(&to, &replaced) == 0;
+	bool replaces = dentry_stat(&to, &replaced) == 0;
 
 	/* For two names of one file, a rename does nothing. */
 	if (replaces && replaced.st_dev == moved.st_dev && replaced.st_ino == moved.st_ino &&

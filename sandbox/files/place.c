@@ -12,14 +12,14 @@ void place_close(struct place *place)
 	close_fd(&place->fd);
 }
 
-void entry_close(struct entry *entry)
+void dentry_close(struct dentry *entry)
 {
 	close_fd(&entry->directory_fd);
 }
 
-int refuse(const struct request *request, const char *path, int code)
+int place_refuse(const struct request *request, enum files_event why, const char *path, int code)
 {
-	report(request, FILES_REFUSED, path);
+	report(request, why, path);
 	return -code;
 }
 
@@ -31,7 +31,7 @@ struct fd_name fd_name(int fd)
 	return name;
 }
 
-int reopen(const struct request *request, int fd, int flags)
+int place_reopen(const struct request *request, int fd, int flags)
 {
 	/* Without O_NONBLOCK, a lease that some process of the host's holds would stall us. */
 	int opened = openat(request->server->config.proc_fd, fd_name(fd).text,
@@ -73,14 +73,15 @@ static bool has_foreign_names(const struct place *place)
 	       !place->node->linked_by_guest;
 }
 
-bool place_is_changeable(const struct request *request, const struct place *place)
+enum files_event place_objection(const struct request *request, const struct place *place)
 {
 	mode_t mode = place->status.st_mode;
 
 	if (request->server->config.read_only || S_ISBLK(mode) || S_ISCHR(mode))
-		return false;
-	return place->verdict.unprotected ||
-	       (!place->verdict.protected && !has_foreign_names(place));
+		return FILES_REFUSED;
+	if (place->verdict.protected)
+		return FILES_REFUSED_PROTECTED;
+	return has_foreign_names(place) && !place->verdict.unprotected ? FILES_REFUSED_LINKED : 0;
 }
 
 int place_find_to_change(struct request *request, uint64_t node_id, struct place *place)
@@ -89,8 +90,11 @@ int place_find_to_change(struct request *request, uint64_t node_id, struct place
 
 	if (result)
 		return result;
-	if (!place_is_changeable(request, place))
-		return refuse(request, place->path, EROFS);
+
+	enum files_event objection = place_objection(request, place);
+
+	if (objection)
+		return place_refuse(request, objection, place->path, EROFS);
 
 	/* Had another sandbox just removed this name, the one link counted would be a foreign one.
 	 */
@@ -109,8 +113,8 @@ static bool is_in_transit(const char *name)
 	return strncasecmp(plain, PLACE_TRANSIT_PREFIX, strlen(PLACE_TRANSIT_PREFIX)) == 0;
 }
 
-bool entry_is_hidden(const struct request *request, const struct rule_state *directory,
-		     const char *name)
+bool dentry_is_hidden(const struct request *request, const struct rule_state *directory,
+		      const char *name)
 {
 	const struct rules *rules = request->server->config.rules;
 	struct rule_state state = rules_step(rules, directory, name);
@@ -119,7 +123,7 @@ bool entry_is_hidden(const struct request *request, const struct rule_state *dir
 }
 
 static int locate(struct request *request, uint64_t directory_id, const char *name,
-		  struct entry *entry)
+		  struct dentry *entry)
 {
 	const struct rules *rules = request->server->config.rules;
 	PLACE(directory);
@@ -146,25 +150,29 @@ static int locate(struct request *request, uint64_t directory_id, const char *na
 	return 0;
 }
 
-int entry_find(struct request *request, uint64_t directory_id, const char *name,
-	       struct entry *entry)
+int dentry_find(struct request *request, uint64_t directory_id, const char *name,
+		struct dentry *entry)
 {
 	return locate(request, directory_id, name, entry) ?: entry->verdict.hidden ? -ENOENT : 0;
 }
 
-int entry_find_to_change(struct request *request, uint64_t directory_id, const char *name,
-			 struct entry *entry)
+int dentry_find_to_change(struct request *request, uint64_t directory_id, const char *name,
+			  struct dentry *entry)
 {
 	int result = locate(request, directory_id, name, entry);
 
 	if (result)
 		return result;
-	if (request->server->config.read_only || entry->verdict.protected)
-		return refuse(request, entry->path, EROFS);
-	return entry->verdict.hidden ? refuse(request, entry->path, EACCES) : 0;
+	if (request->server->config.read_only)
+		return place_refuse(request, FILES_REFUSED, entry->path, EROFS);
+	if (entry->verdict.protected)
+		return place_refuse(request, FILES_REFUSED_PROTECTED, entry->path, EROFS);
+	return entry->verdict.hidden ?
+		       place_refuse(request, FILES_REFUSED_HIDDEN, entry->path, EACCES) :
+		       0;
 }
 
-int entry_stat(const struct entry *entry, struct stat *status)
+int dentry_stat(const struct dentry *entry, struct stat *status)
 {
 	return outcome(fstatat(entry->directory_fd, entry->name, status, AT_SYMLINK_NOFOLLOW));
 }

@@ -19,7 +19,13 @@ enum files_event {
 	FILES_MODE_CHANGED,
 	FILES_RENAMED,
 	FILES_REMOVED,
-	FILES_REFUSED, /* a rule has stopped a change */
+
+	/* A change has been refused, as the file is: */
+	FILES_REFUSED, /* on a read-only mount, or a device, or set-id */
+	FILES_REFUSED_HIDDEN,
+	FILES_REFUSED_PROTECTED,
+	FILES_REFUSED_LINKED, /* known by names that the guest did not make */
+	FILES_REFUSED_MOVE,   /* on the way to what a rule covers */
 };
 
 struct files_config {

@@ -51,11 +51,21 @@ static int read_variables(struct machine *machine, struct error *err)
 	return 0;
 }
 
+static void serve_background(struct watch *watch, uint32_t events)
+{
+	loop_run_once(&container_of(watch, struct machine, background_watch)->background, 0);
+}
+
 int machine_init(struct machine *machine, struct entry *sandbox, struct loop *loop,
 		 const sigset_t *interrupts, struct error *err)
 {
 	*machine = (struct machine){ sandbox, loop, .layers_max = LAYERS_MAX_HIGHEST };
-	monitor_init(&machine->monitor, interrupts);
+	monitor_init(&machine->monitor, interrupts, &machine->background);
+	if (loop_init(&machine->background, err) < 0)
+		return -1;
+	if (watch_start(&machine->background_watch, loop, machine->background.epoll_fd, EPOLLIN,
+			serve_background) < 0)
+		return error_errno(err, "cannot watch the keeper's services");
 
 	json_int_t size =
 		spec_number(machine, "cpus") - 1 + spec_number(machine, "memory_mib") / 1024;

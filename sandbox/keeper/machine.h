@@ -12,6 +12,9 @@
 struct machine {
 	struct entry *sandbox;
 	struct loop *loop;
+	/* For watches that the guest waits for, which cannot stand still while the keeper does. */
+	struct loop background;
+	struct watch background_watch;
 	struct installation installation;
 	uint64_t patience_ms;  /* for a boot, or any other answer of the guest's */
 	uint64_t layers_max;   /* a disk with this many is merged */

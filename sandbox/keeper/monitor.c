@@ -55,7 +55,8 @@ static int wait_until(struct monitor *monitor, int fd, uint64_t until_ns, struct
 		struct timespec wait = { (time_t)(wait_ns / NS_PER_S), (long)(wait_ns % NS_PER_S) };
 		struct pollfd fds[] = { { monitor->interrupt_fd, POLLIN },
 					{ monitor->console_fd, POLLIN },
-					{ fd, POLLIN } };
+					{ fd, POLLIN },
+					{ monitor->background->epoll_fd, POLLIN } };
 
 		if (monitor_has_ended(monitor))
 			return error_set(err, "the monitor has ended");
@@ -75,6 +76,8 @@ static int wait_until(struct monitor *monitor, int fd, uint64_t until_ns, struct
 			return 0;
 		if (fds[1].revents)
 			read_console(monitor);
+		if (fds[3].revents)
+			loop_run_once(monitor->background, 0);
 	}
 }
 
@@ -185,10 +188,12 @@ static int adopt_monitor(struct monitor *monitor, const char *program, struct er
 	return 0;
 }
 
-void monitor_init(struct monitor *monitor, const sigset_t *interrupts)
+void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct loop *background)
 {
-	*monitor =
-		(struct monitor){ .interrupts = interrupts, .interrupt_fd = -1, .console_fd = -1 };
+	*monitor = (struct monitor){ .interrupts = interrupts,
+				     .background = background,
+				     .interrupt_fd = -1,
+				     .console_fd = -1 };
 }
 
 int monitor_start(struct monitor *monitor, struct loop *loop,
@@ -217,5 +222,5 @@ void monitor_destroy(struct monitor *monitor)
 	close_fd(&monitor->console_fd);
 	close_fd(&monitor->interrupt_fd);
 	jail_remove(&monitor->jail);
-	monitor_init(monitor, monitor->interrupts);
+	monitor_init(monitor, monitor->interrupts, monitor->background);
 }

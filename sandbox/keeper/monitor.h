@@ -19,6 +19,7 @@
 
 struct monitor {
 	const sigset_t *interrupts;
+	struct loop *background; /* its watches are served during every wait */
 	uint64_t deadline_ns;
 
 	struct jail jail; /* the caller creates it */
@@ -32,7 +33,7 @@ struct monitor {
 };
 
 /* From here on, monitor_destroy() can be called. */
-void monitor_init(struct monitor *monitor, const sigset_t *interrupts);
+void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct loop *background);
 
 /* Adds to a list of the host's files that a monitor may read. The format gives HOST:JAIL. */
 #define monitor_add_bind(binds, format, ...) \

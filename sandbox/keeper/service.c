@@ -3,6 +3,7 @@
 #include "sandbox/keeper/agent.h"
 #include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/explain.h"
+#include "sandbox/keeper/mounts.h"
 #include "sandbox/keeper/publish.h"
 
 static int assign_identity(struct keeper *keeper, struct error *err)
@@ -15,6 +16,7 @@ static const struct service services[] = {
 	{ egress_start, egress_stop },
 	{ publish_start, publish_stop },
 	{ assign_identity },
+	{ mounts_start, mounts_stop },
 };
 
 int services_start(struct keeper *keeper, struct error *err)

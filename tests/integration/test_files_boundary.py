@@ -254,7 +254,7 @@ def test_each_change_is_reported(serve):
         (Event.CREATED, "directory"), (Event.CREATED, "directory/new"),
         (Event.WRITTEN, "directory/new"), (Event.RENAMED, "directory/new", "line\nbreak"),
         (Event.MODE_CHANGED, "line\nbreak"), (Event.CREATED, "link"), (Event.REMOVED, "link"),
-        (Event.REMOVED, "directory"), (Event.REFUSED, ".env")]
+        (Event.REMOVED, "directory"), (Event.REFUSED_HIDDEN, ".env")]
 
 
 def test_the_oldest_nodes_are_dropped_but_no_directory_or_open_file_for_a_file(serve, project):

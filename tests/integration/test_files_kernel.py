@@ -173,6 +173,14 @@ def test_a_request_that_a_restore_cuts_off_is_made_again(guest, project):
         assert session.communicate().text == "text"
 
 
+def test_with_no_server_a_request_fails_in_the_end_and_a_new_server_mends_that(guest, project):
+    populate(project, {"file": "text"})
+    assert guest.stop_servers()
+    assert b"not connected" in guest.run(["cat", "src/file"]).stderr
+    guest.mount({"src": project})
+    assert guest.sh("cat src/file") == "text"
+
+
 def test_a_mount_that_is_not_listed_again_is_gone(guest, project, scratch):
     populate(scratch, {"other/file": "other", "project/file": "project"})
     with guest.spawn("cd src; echo ready; read go; cat file") as session:
