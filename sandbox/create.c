@@ -265,6 +265,8 @@ int create_launch(struct creation *creation, const char *name, const char *stem,
 
 	random_fill(&number, sizeof(number));
 	text_format(random_name, sizeof(random_name), "%.*s-%08" PRIx32, STEM_MAX, stem, number);
+	if (audit_assign_id(&creation->draft, plan.name, err) < 0)
+		return -1;
 	return session_launch(session, &creation->draft, &plan, err);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "sandbox/audit/command.h"
 #include "sandbox/command.h"
 #include "sandbox/record.h"
 #include "sandbox/relay.h"
@@ -18,6 +19,7 @@ struct execution {
 	struct session *session;
 	struct loop loop;
 	struct watch keeper;
+	struct audit_command audit;
 };
 
 /* A name alone passes this process's own variable on, if it has one. */
@@ -151,7 +153,24 @@ static int conclude(struct session *session, const struct relay_command *command
 	return session_failure(session, err);
 }
 
-static int relay(struct session *session, const struct relay_command *command, struct error *err)
+static int run_audited(struct execution *execution, int agent_fd, struct relay_command *command,
+		       struct error *err)
+{
+	struct audit_command *audit = &execution->audit;
+	struct session *session = execution->session;
+
+	if (audit_command_begin(audit, session->audit_id, &execution->loop, command, err) < 0)
+		return -1;
+	command->observer = &audit->observer;
+
+	struct relay_result result = relay_run(&execution->loop, agent_fd, command, err);
+	int code = conclude(session, command, result, err);
+
+	audit_command_end(audit, result, code, err->message);
+	return code;
+}
+
+static int relay(struct session *session, struct relay_command *command, struct error *err)
 {
 	struct execution execution = { session };
 	AUTO_CLOSE int agent_fd = session_dial(session, err);
@@ -164,8 +183,7 @@ static int relay(struct session *session, const struct relay_command *command, s
 	int code = watch_start(&execution.keeper, &execution.loop, session->fd, EPOLLIN,
 			       hear_keeper) < 0 ?
 			   error_errno(err, "cannot watch the sandbox's keeper") :
-			   conclude(session, command,
-				    relay_run(&execution.loop, agent_fd, command, err), err);
+			   run_audited(&execution, agent_fd, command, err);
 
 	watch_stop(&execution.keeper);
 	loop_destroy(&execution.loop);
@@ -182,7 +200,7 @@ int execute(struct session *session, char *const *argv, const struct settings *s
 	if (gather_variables(&variables, spec, settings, err) < 0)
 		return -1;
 
-	const struct relay_command command = {
+	struct relay_command command = {
 		.argv = argv,
 		.variables = variables.items,
 		.directory = directory ?: image_text(spec, "WorkingDir"),

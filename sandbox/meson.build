@@ -19,6 +19,12 @@ sandbox_deps = [files_dep, policy_dep, relay_dep, confine_dep, dependency('janss
 sandbox_dep = declare_dependency(
   link_with: static_library(
     'sandbox',
+    'audit/command.c',
+    'audit/copy.c',
+    'audit/lifecycle.c',
+    'audit/log.c',
+    'audit/text.c',
+    'audit/trail.c',
     'blank_disk.c',
     'cache.c',
     'child.c',

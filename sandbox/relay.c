@@ -183,7 +183,12 @@ static void close_output(struct relay *relay, int fd, enum agent_frame type)
 /* If the reader stalls, the frame stays where it is, and holds up those behind it. */
 static void write_output(struct relay *relay, int fd, const struct frame *frame)
 {
+	struct relay_observer *observer = relay->command->observer;
 	size_t left = relay->unwritten ?: frame->length;
+
+	if (observer && !relay->unwritten)
+		observer->output(observer, frame->type, frame->payload, frame->length);
+
 	ssize_t count = streams_write(fd, frame->payload + frame->length - left, left);
 
 	if (count < 0 && (errno == EPIPE || errno == EIO)) {
@@ -218,7 +223,11 @@ static bool on_hello(struct relay *relay, const struct frame *frame)
 
 static bool on_started(struct relay *relay, const struct frame *frame)
 {
+	struct relay_observer *observer = relay->command->observer;
+
 	relay->phase = RUNNING;
+	if (observer)
+		observer->started(observer, frame_word(frame, 0));
 	if (relay->killing)
 		return true;
 	timer_stop(&relay->deadline);

@@ -15,6 +15,13 @@
 /* The exit code that timeout(1) gives. */
 #define RELAY_TIMED_OUT_CODE 124
 
+/* Is told what the agent reports, as it comes. */
+struct relay_observer {
+	void (*started)(struct relay_observer *observer, uint32_t pid);
+	void (*output)(struct relay_observer *observer, enum agent_frame type, const void *data,
+		       size_t length);
+};
+
 struct relay_command {
 	char *const *argv;
 	const char *const *variables; /* NAME=VALUE, up to a NULL; or NULL */
@@ -29,6 +36,8 @@ struct relay_command {
 	uint64_t start_timeout_ms; /* for the agent to start the command */
 	uint64_t grace_ms;	   /* for the command to end after SIGHUP, INT, QUIT or TERM */
 	uint64_t timeout_ms; /* for all of it, whatever the agent and the output's reader do */
+
+	struct relay_observer *observer; /* or NULL */
 };
 
 enum relay_end {

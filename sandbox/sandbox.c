@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "sandbox/audit/lifecycle.h"
 #include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/keeper.h"
 #include "sandbox/layers.h"
@@ -95,6 +96,17 @@ int sandbox_stop(struct entry *sandbox, struct error *err)
 	return end_keeper(sandbox, KEEPER_STOP_SIGNAL, FOR_EVER, err);
 }
 
+int sandbox_remove(struct entry *sandbox, struct error *err)
+{
+	bool was_there = entry_is_published(sandbox);
+
+	if (entry_remove(sandbox, err) < 0)
+		return -1;
+	if (was_there)
+		audit_removed(sandbox);
+	return 0;
+}
+
 int sandbox_destroy(struct entry *sandbox, struct error *err)
 {
 	struct error ignored;
@@ -106,7 +118,7 @@ int sandbox_destroy(struct entry *sandbox, struct error *err)
 		layers_wait_for_writer(sandbox);
 		cgroup_remove(record_text(sandbox->record, "cgroup"));
 	}
-	if (entry_remove(sandbox, err) < 0)
+	if (sandbox_remove(sandbox, err) < 0)
 		return -1;
 	return end_keeper(sandbox, KEEPER_KILL_SIGNAL, KILL_PATIENCE_MS, err);
 }

@@ -37,6 +37,9 @@ const char *sandbox_stop_reason(struct entry *sandbox);
 MUST_CHECK int sandbox_stop(struct entry *sandbox, struct error *err);
 MUST_CHECK int sandbox_destroy(struct entry *sandbox, struct error *err);
 
+/* Only takes its name away, and says so in its audit log. */
+MUST_CHECK int sandbox_remove(struct entry *sandbox, struct error *err);
+
 /* A transient sandbox ends with the `hutch run` that made it. */
 MUST_CHECK int sandbox_set_transient(struct entry *sandbox, bool is_transient, struct error *err);
 /* Destroys those whose keepers were killed. */

@@ -19,6 +19,7 @@ static void begin(struct session *session, const struct entry *sandbox, const ch
 {
 	*session = (struct session){ .spec = json_incref(sandbox_spec(sandbox)) };
 	text_copy(session->name, sizeof(session->name), name);
+	audit_get_id(sandbox, session->audit_id);
 }
 
 int session_open(struct session *session, const char *name, struct error *err)

@@ -6,6 +6,7 @@
 /* All zeroes is a closed one. */
 struct session {
 	char name[NAME_MAX + 1];
+	char audit_id[AUDIT_ID_SIZE];
 	json_t *spec;
 	int fd;
 	pid_t own_keeper; /* that of a transient sandbox, or of one that has not yet started */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "sandbox/audit/copy.h"
 #include "sandbox/commands/commands.h"
 #include "sandbox/copy.h"
 #include "sandbox/execute.h"
@@ -37,6 +38,7 @@ static int transfer(const struct place *from, const struct place *to, const char
 		    struct copy_totals *totals, struct error *err)
 {
 	AUTO_SESSION struct session session = { 0 };
+	struct audit_copy audit;
 
 	if (session_open(&session, *to->sandbox ? to->sandbox : from->sandbox, err) < 0)
 		return -1;
@@ -46,8 +48,14 @@ static int transfer(const struct place *from, const struct place *to, const char
 	if (fd < 0)
 		return session_failure(&session, err);
 	owner = owner ?: execute_default_user(session.spec);
-	if ((*to->sandbox ? copy_to_guest(fd, from->path, to->path, owner, totals, err) :
-			    copy_from_guest(fd, from->path, to->path, totals, err)) == 0)
+	if (audit_copy_begin(&audit, session.audit_id, *to->sandbox, from->path, to->path, err) < 0)
+		return -1;
+
+	int result = *to->sandbox ? copy_to_guest(fd, from->path, to->path, owner, totals, err) :
+				    copy_from_guest(fd, from->path, to->path, totals, err);
+
+	audit_copy_end(&audit, totals, result < 0 ? err : NULL);
+	if (result == 0)
 		return 0;
 	if (err->code == ECONNRESET)
 		session_explain_loss(&session, err);

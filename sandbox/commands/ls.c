@@ -1,5 +1,6 @@
 /* hutch ls and hutch inspect */
 #include "base/text.h"
+#include "sandbox/audit/log.h"
 #include "sandbox/commands/commands.h"
 #include "sandbox/layers.h"
 #include "sandbox/listing.h"
@@ -23,6 +24,7 @@ static int describe(struct entry *sandbox, json_t *description, struct error *er
 	bool is_stopped = text_equal(state, "stopped");
 	const char *stop_reason = is_stopped ? sandbox_stop_reason(sandbox) : NULL;
 	const json_t *record = sandbox->record, *origin = json_object_get(record, "origin");
+	char audit_id[AUDIT_ID_SIZE];
 	struct layers layers;
 
 	if (layers_list(sandbox, &layers, err) < 0)
@@ -38,7 +40,9 @@ static int describe(struct entry *sandbox, json_t *description, struct error *er
 		pid_or_null(is_stopped ? 0 : (pid_t)record_number(record, "monitor_pid")), "path",
 		record_any_text(sandbox->path));
 
+	audit_get_id(sandbox, audit_id);
 	if (json_object_update(description, facts) < 0 ||
+	    json_object_set_new(description, "audit", json_string(audit_id)) < 0 ||
 	    json_object_update_missing(description, sandbox_spec(sandbox)) < 0)
 		return error_set(err, "cannot describe sandbox '%s'", sandbox->name);
 	return 0;

@@ -19,16 +19,16 @@ static const struct option_spec fork_options[] = {
 	{ 0 },
 };
 
-/* Makes a draft of a snapshot. */
-static int save(const char *name, struct entry *draft, struct error *err)
+/* Makes a draft of a snapshot, whose name is NULL for a fork. */
+static int save(const char *name, const char *snapshot, struct entry *draft, struct error *err)
 {
 	AUTO_SESSION struct session session = { 0 };
 	json_auto_t *reply = NULL;
 
 	if (session_open(&session, name, err) < 0 || entry_draft(draft, ENTRY_SNAPSHOT, err) < 0)
 		return -1;
-	if (session_call(&session, json_pack("{s:s}", "request", "save"), draft->fd, &reply, err) <
-	    0)
+	if (session_call(&session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
+			 draft->fd, &reply, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", name);
 	if (record_set(draft->record, "sandbox", json_string(name), err) < 0)
 		return -1;
@@ -41,7 +41,7 @@ static int snapshot(const struct settings *settings, struct error *err)
 	AUTO_ENTRY struct entry draft = { 0 };
 
 	if (store_check_unused(ENTRY_SNAPSHOT, name, err) < 0 ||
-	    save(settings->operands[0], &draft, err) < 0)
+	    save(settings->operands[0], name, &draft, err) < 0)
 		return -1;
 	return entry_publish(&draft, name, err);
 }
@@ -70,7 +70,7 @@ static int fork_sandbox(const struct settings *settings, struct error *err)
 	if (settings->publish.count && settings->count > 1)
 		return error_set(err, "--publish can give a port to only one child: leave out --count");
 	if ((settings->name && store_check_unused(ENTRY_SANDBOX, settings->name, err) < 0) ||
-	    save(settings->operands[0], &saved, err) < 0)
+	    save(settings->operands[0], NULL, &saved, err) < 0)
 		return -1;
 	for (uint64_t made = 0; code == EXIT_SUCCESS && made < MAX(settings->count, 1); made++)
 		code = make_child(&saved, settings, err);

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "sandbox/audit/lifecycle.h"
 #include "sandbox/command.h"
 #include "sandbox/keeper/agent.h"
 #include "sandbox/keeper/cgroup.h"
@@ -183,10 +184,15 @@ static int start(struct keeper *keeper, const struct keeper_plan *plan, struct e
 		[KEEPER_WARM] = warm_start,
 	};
 
+	if (audit_trail_open(&keeper->trail, keeper->sandbox, err) < 0)
+		return -1;
+	if (plan->name)
+		audit_created(&keeper->trail.log, keeper->sandbox);
 	make_cgroup(keeper);
 	if (ways[plan->start](&keeper->machine, err) < 0 || services_start(keeper, err) < 0 ||
 	    keeper_set_state(keeper, "running", err) < 0)
 		return -1;
+	audit_write(&keeper->trail.log, AUDIT_HOST, "started", json_object());
 	start_lifetime(spec_number(keeper, "timeout_ms"));
 	return 0;
 }
@@ -201,6 +207,8 @@ static void serve(struct keeper *keeper, struct ending *ending)
 	if (keeper->ending_signal == LIFETIME_SIGNAL) {
 		error_format(reason, ERROR_PLAIN, "the time limit of %g s (--timeout) is up",
 			     (double)spec_number(keeper, "timeout_ms") / 1000);
+		audit_write(&keeper->trail.log, AUDIT_HOST, "limit",
+			    json_pack("{s:s}", "limit", "lifetime"));
 		ending->exit_code = EXIT_TIMED_OUT;
 		ending->grace_ms = LIFETIME_GRACE_MS;
 	} else if (keeper->ending_signal == KEEPER_KILL_SIGNAL) {
@@ -243,7 +251,8 @@ static void clear_up(struct keeper *keeper, bool remove, const struct error *rea
 	machine_kill(&keeper->machine);
 	cgroup_remove(keeper->machine.cgroup);
 	json_object_del(sandbox->record, "cgroup");
-	if (remove && entry_remove(sandbox, &ignored) == 0)
+	audit_stopped(&keeper->trail, reason->message, !sandbox->is_transient);
+	if (remove && sandbox_remove(sandbox, &ignored) == 0)
 		return;
 	sandbox_drop_memory(sandbox);
 	if (record_set(sandbox->record, "stop_reason", record_any_text(reason->message),

@@ -6,6 +6,7 @@
 
 #include <signal.h>
 
+#include "sandbox/audit/trail.h"
 #include "sandbox/keeper/machine.h"
 
 /* The first lets the guest shut down, once what is under way is done. The second waits for nothing.
@@ -43,6 +44,7 @@ struct keeper {
 	struct machine machine;
 	bool is_transient;
 	bool is_paused;
+	struct audit_trail trail;
 
 	sigset_t interrupts;
 	struct watch signals;

@@ -34,6 +34,9 @@ static int set_paused(struct keeper *keeper, bool paused, struct error *err)
 {
 	if (machine_set_paused(&keeper->machine, paused, err) < 0)
 		return -1;
+	if (paused != keeper->is_paused)
+		audit_write(&keeper->trail.log, AUDIT_HOST, paused ? "paused" : "resumed",
+			    json_object());
 	keeper->is_paused = paused;
 	return keeper_set_state(keeper, paused ? "paused" : "running", err);
 }
@@ -82,6 +85,8 @@ static int on_save(struct keeper *keeper, struct request *request, struct error 
 	    machine_save(machine, &draft, err) < 0 ||
 	    entry_share(keeper->sandbox, IMAGE_FILE, &draft, err) < 0)
 		return -1;
+	audit_write(&keeper->trail.log, AUDIT_HOST, "saved",
+		    json_pack("{s:s*}", "snapshot", record_text(request->message, "snapshot")));
 	return record_set(request->reply, "spec", json_incref(sandbox_spec(keeper->sandbox)), err);
 }
 

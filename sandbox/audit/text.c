@@ -1,0 +1,128 @@
+#include "sandbox/audit/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define RAW_BYTE_BASE 0xef00
+#define DELETE 0x7f
+
+static bool stands_for_byte(uint32_t code)
+{
+	return code >= RAW_BYTE_BASE + 0x80 && code <= RAW_BYTE_BASE + 0xff;
+}
+
+/* Returns the size of the UTF-8 character at the start, or 0 if there is none. */
+static size_t decode(const uint8_t *bytes, size_t length, uint32_t *code)
+{
+	static const uint32_t lowest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	size_t size = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
+
+	*code = *bytes;
+	if (*bytes < 0x80)
+		return 1;
+	if (*bytes < 0xc0 || *bytes >= 0xf8 || size > length)
+		return 0;
+	*code &= 0x7fU >> size;
+	for (size_t i = 1; i < size; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		*code = *code << 6 | (bytes[i] & 0x3f);
+	}
+
+	bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+
+	return *code < lowest[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
+}
+
+json_t *audit_bytes(const void *bytes, size_t length)
+{
+	AUTO_BUF struct buf text = { 0 };
+	uint32_t code;
+
+	for (size_t done = 0, size; done < length; done += size) {
+		const uint8_t *at = (const uint8_t *)bytes + done;
+
+		size = decode(at, length - done, &code);
+		if (size && !stands_for_byte(code)) {
+			buf_append(&text, at, size);
+			continue;
+		}
+
+		const uint8_t stand_in[] = { 0xee, 0xbc | *at >> 6, 0x80 | (*at & 0x3f) };
+
+		buf_append(&text, stand_in, sizeof(stand_in));
+		size = 1;
+	}
+	return text.failed ? NULL : json_stringn_nocheck((char *)text.data ?: "", text.length);
+}
+
+json_t *audit_text(const char *text)
+{
+	return text ? audit_bytes(text, strlen(text)) : NULL;
+}
+
+/* DEL is the one control code that Jansson leaves as it is. */
+static int append_piece(const char *piece, size_t length, void *out)
+{
+	for (const char *found; (found = memchr(piece, DELETE, length)); piece = found + 1) {
+		buf_append(out, piece, (size_t)(found - piece));
+		buf_printf(out, "\\u%04x", DELETE);
+		length -= (size_t)(found + 1 - piece);
+	}
+	buf_append(out, piece, length);
+	return 0;
+}
+
+void audit_append_json(struct buf *out, const json_t *value)
+{
+	if (json_dump_callback(value, append_piece, out,
+			       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY) < 0)
+		out->failed = true;
+}
+
+static void append_character(struct buf *out, uint32_t code)
+{
+	static const char named[] = "\n\r\t\\", names[] = "nrt\\";
+	const char *name = code && code < DELETE ? strchr(named, (int)code) : NULL;
+
+	if (name)
+		buf_printf(out, "\\%c", names[name - named]);
+	else if (code >= ' ' && code < DELETE)
+		buf_append_le(out, code, 1);
+	else if (code <= DELETE || stands_for_byte(code))
+		buf_printf(out, "\\x%02x", code & 0xff);
+	else if (code <= UINT16_MAX)
+		buf_printf(out, "\\u%04x", code);
+	else
+		buf_printf(out, "\\U%08x", code);
+}
+
+static void append_text(struct buf *out, const char *text, size_t length, bool is_quoted)
+{
+	uint32_t code;
+
+	for (size_t done = 0; done < length;) {
+		done += decode((const uint8_t *)text + done, length - done, &code) ?: 1;
+		if (is_quoted && code == '"')
+			buf_printf(out, "\\");
+		append_character(out, code);
+	}
+}
+
+void audit_append_escaped(struct buf *out, const char *text, size_t length)
+{
+	append_text(out, text, length, false);
+}
+
+void audit_append_word(struct buf *out, const json_t *string)
+{
+	const char *text = json_string_value(string);
+	size_t length = json_string_length(string);
+	bool is_quoted = !length;
+
+	for (size_t i = 0; i < length && !is_quoted; i++)
+		is_quoted = !isgraph((unsigned char)text[i]) || strchr("\"\\[]", text[i]);
+	buf_append(out, "\"", is_quoted);
+	append_text(out, text, length, is_quoted);
+	buf_append(out, "\"", is_quoted);
+}

@@ -1,0 +1,80 @@
+#include "sandbox/audit/trail.h"
+
+#include <string.h>
+
+#include "base/crc32.h"
+
+static const struct {
+	const char *name;
+	enum audit_source source;
+	uint64_t budget_bytes;
+} kinds[] = {
+	[AUDIT_PROCESSES] = { "processes", AUDIT_GUEST, 128 * MIB },
+	[AUDIT_CONNECTIONS] = { "connections", AUDIT_HOST, 32 * MIB },
+	[AUDIT_DENIALS] = { "denials", AUDIT_HOST, 8 * MIB },
+	[AUDIT_FILES] = { "files", AUDIT_HOST, 64 * MIB },
+};
+
+int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox, struct error *err)
+{
+	char id[AUDIT_ID_SIZE];
+
+	audit_get_id(sandbox, id);
+	return audit_open(&trail->log, id, err);
+}
+
+static void record_loss(struct audit_trail *trail, enum audit_kind kind, struct audit_loss *loss)
+{
+	bool was_missed = loss == &trail->budgets[kind].missed;
+
+	if (loss->count == loss->recorded)
+		return;
+	audit_write_loss(&trail->log, was_missed ? kinds[kind].source : AUDIT_HOST,
+			 kinds[kind].name, loss->count - loss->recorded,
+			 was_missed ? "not reported" : "over budget");
+	loss->recorded = loss->count;
+}
+
+static void count_loss(struct audit_trail *trail, enum audit_kind kind, struct audit_loss *loss,
+		       uint32_t count)
+{
+	loss->count = MIN(loss->count + count, INT64_MAX);
+	if (loss->count >= 2 * loss->recorded)
+		record_loss(trail, kind, loss);
+}
+
+/* Whether it is new. */
+static bool note_subject(struct audit_trail *trail, enum audit_kind kind, const char *subject)
+{
+	uint64_t bit = (crc32_update(0, subject, strlen(subject)) + kind) % AUDIT_SUBJECT_BITS;
+	uint8_t *byte = &trail->subjects[bit / CHAR_BIT], before = *byte;
+
+	*byte |= BIT(bit % CHAR_BIT);
+	return *byte != before;
+}
+
+void audit_trail_write(struct audit_trail *trail, enum audit_kind kind, const char *subject,
+		       const char *event, json_t *members)
+{
+	struct audit_budget *budget = &trail->budgets[kind];
+	uint64_t limit = kinds[kind].budget_bytes / (note_subject(trail, kind, subject) ? 1 : 2);
+	size_t size = audit_write_within(&trail->log, limit - MIN(limit, budget->spent_bytes),
+					 kinds[kind].source, event, members);
+
+	budget->spent_bytes += size;
+	if (!size)
+		count_loss(trail, kind, &budget->over_budget, 1);
+}
+
+void audit_trail_miss(struct audit_trail *trail, enum audit_kind kind, uint32_t count)
+{
+	count_loss(trail, kind, &trail->budgets[kind].missed, count);
+}
+
+void audit_trail_settle(struct audit_trail *trail)
+{
+	for (enum audit_kind kind = 0; kind < AUDIT_KIND_COUNT; kind++) {
+		record_loss(trail, kind, &trail->budgets[kind].over_budget);
+		record_loss(trail, kind, &trail->budgets[kind].missed);
+	}
+}
