@@ -16,6 +16,7 @@ BASELINE = BUILD.parent / "vmm/x86_64/baseline.json"
 START = {"action_type": "InstanceStart"}
 REGISTERS = ["eax", "ebx", "ecx", "edx"]
 BRAND = 0x80000002
+XSAVE, TILE_CONFIG, TILE_DATA = 0xd, 17, 18
 SYSENTER_CS = 0x174
 ID_AA64ISAR0, FPCR = 0x603000000013C030, 0x60200000001000D5
 WITH_SVE = {"vcpu_features": [{"index": 0, "bitmap": "0b1xxxx"}]}
@@ -109,6 +110,7 @@ def test_what_cannot_be_shown_fails_the_start_and_can_be_mended(bare):
         ({"kvm_capabilities": ["!9999", "9999"]}, "lacks 9999"),
         (leaf(0x1234, "eax", "0"), "no leaf 0x1234"),
         (leaf(1, "ecx", "1xxxxx"), "nested virtualisation"),
+        (leaf(XSAVE, "eax", "1" + "x" * TILE_CONFIG), "AMX"),
         (msr("0x12345678", "0"), "no MSR 0x12345678"),
     ]:
         bare.put("/cpu-config", config)
@@ -133,6 +135,29 @@ def test_modifiers_change_only_their_bits_and_last_through_restores(spawn_bare, 
     assert shown[BRAND, 0, "ebx"] == plain[BRAND, 0, "ebx"] & ~0xf3 | 0x71
     assert shown[1, 0, "ecx"] == plain[1, 0, "ecx"] | 1 << 16
     assert saved_msrs(saved)[SYSENTER_CS] == 0b101
+
+
+@pytest.mark.x86_64
+def test_template_may_clear_the_leaves_of_amx_which_no_host_lists_in_full(bare):
+    places = [(XSAVE, TILE_CONFIG), (XSAVE, TILE_DATA), (0x1d, 0), (0x1d, 1), (0x1e, 0)]
+    bare.put("/cpu-config", {"cpuid_modifiers": [
+        leaf(number, "eax", "0" * 32, subleaf=subleaf)["cpuid_modifiers"][0] | {"flags": 1}
+        for number, subleaf in places]})
+    assert bare.boot().run("ram")
+
+
+@pytest.mark.x86_64
+def test_guest_that_an_older_host_showed_half_of_amx_loads_without_it(spawn_bare, snapshots):
+    saved = snapshots("a").take(spawn_bare().boot())
+    state = StateFile(saved.state)
+    entries = state.records.get(StateFile.ARCH, 2, 1)
+    at = next(at for at in range(0, len(entries), 40)
+              if struct.unpack_from("<2I", entries, at) == (XSAVE, 0))
+    struct.pack_into("<I", entries, at + 12, saved_cpuid(saved)[XSAVE, 0, "eax"] | 1 << TILE_CONFIG)
+    state.write(saved.state)
+    assert saved_cpuid(saved)[XSAVE, 0, "eax"] >> TILE_CONFIG & 1
+    again = snapshots("b").take(saved.load(spawn_bare()))
+    assert not saved_cpuid(again)[XSAVE, 0, "eax"] >> TILE_CONFIG & 1
 
 
 @pytest.mark.x86_64

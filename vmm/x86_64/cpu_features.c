@@ -46,7 +46,7 @@ static const struct feature_word {
 	{ 0x7, 2, EDX, "intel_psfd ipred_ctrl rrsba_ctrl ddpd_u bhi_ctrl mcdt_no" },
 	{ 0xd, 0, EAX,
 	  "xsave_x87 xsave_sse xsave_avx xsave_bndregs xsave_bndcsr xsave_opmask xsave_zmm_hi256 "
-	  "xsave_hi16_zmm - xsave_pkru" },
+	  "xsave_hi16_zmm - xsave_pkru - - - - - - - *" },
 	{ 0xd, 1, EAX, "xsaveopt xsavec xgetbv1 xsaves xfd" },
 	{ 0xd, 1, ECX, "- - - - - - - - - - - xsave_cet_user xsave_cet_kernel" },
 	{ 0x40000001, 0, EAX,

@@ -12,6 +12,9 @@ enum {
 	LEAF_MORE_FEATURES = 0x7,
 	LEAF_INTEL_COUNTERS = 0xa,
 	LEAF_TOPOLOGY = 0xb,
+	LEAF_XSAVE = 0xd,
+	LEAF_AMX_TILES = 0x1d,
+	LEAF_AMX_MULTIPLIER = 0x1e,
 	LEAF_TOPOLOGY_V2 = 0x1f,
 };
 
@@ -28,6 +31,10 @@ enum {
 #define FEATURE_TSC_DEADLINE BIT(24) /* of ECX, as the next two */
 #define FEATURE_HYPERVISOR BIT(31)
 #define FEATURE_AMD_TOPOLOGY BIT(22)
+
+/* Components of the XSAVE area: each is a bit of that leaf's EAX, and a subleaf. */
+#define XSAVE_TILE_CONFIG 17
+#define XSAVE_TILE_DATA 18
 
 #define ALL UINT32_MAX
 
@@ -47,6 +54,8 @@ static const struct hidden {
 	{ LEAF_AMD_COUNTERS, ALL, ALL, ALL, ALL },
 	/* AMX, for whose registers the monitor has not asked the host. */
 	{ LEAF_MORE_FEATURES, .edx = BIT(22) | BIT(24) | BIT(25) },
+	/* Before Linux 6.4, KVM lists the first alone. A guest that enables only that faults. */
+	{ LEAF_XSAVE, .eax = BIT(XSAVE_TILE_CONFIG) | BIT(XSAVE_TILE_DATA) },
 };
 
 /* KVM leaves these blank, and they reveal nothing that the family and model do not. */
@@ -110,6 +119,13 @@ void cpuid_hide(struct cpuid *cpuid)
 		e->ecx &= ~bits->ecx;
 		e->edx &= ~bits->edx;
 	}
+}
+
+bool cpuid_describes_amx(uint32_t leaf, uint32_t subleaf)
+{
+	if (leaf == LEAF_XSAVE)
+		return subleaf == XSAVE_TILE_CONFIG || subleaf == XSAVE_TILE_DATA;
+	return leaf == LEAF_AMX_TILES || leaf == LEAF_AMX_MULTIPLIER;
 }
 
 int cpuid_for_guest(struct cpuid *cpuid, const struct kvm *kvm, const struct guest_mem *mem,

@@ -29,7 +29,8 @@ static int modify_leaf(const struct cpuid_modifier *modifier, struct cpuid *cpui
 
 	/* A configuration for a fleet has to hide features of which its older hosts never heard. */
 	if (!entry && !sets_a_bit(modifier) &&
-	    cpu_features_are_in(modifier->leaf, modifier->subleaf))
+	    (cpu_features_are_in(modifier->leaf, modifier->subleaf) ||
+	     cpuid_describes_amx(modifier->leaf, modifier->subleaf)))
 		return 0;
 	if (!entry)
 		return error_set(err, "cpuid_modifiers: this host has no leaf %#x, subleaf %#x",
