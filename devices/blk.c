@@ -154,6 +154,12 @@ static void start(struct blk *blk, struct blk_request *req, uint8_t status)
 	}
 }
 
+/* Zeroing counts as the write that it stands for, and that many hosts have to make. */
+static uint32_t bytes_moved(const struct blk_job *job)
+{
+	return job->op == BLK_OP_DISCARD ? 0 : (uint32_t)job->length;
+}
+
 /* Starts the request, or puts it back on the ring until the limiter allows it. */
 static bool admit(struct blk *blk, struct virtq *q, struct blk_request *req)
 {
@@ -163,7 +169,7 @@ static bool admit(struct blk *blk, struct virtq *q, struct blk_request *req)
 
 	uint8_t status = parse(blk, req);
 
-	req->bytes = status == VIRTIO_BLK_S_OK ? (uint32_t)req->job.data.left : 0;
+	req->bytes = status == VIRTIO_BLK_S_OK ? bytes_moved(&req->job) : 0;
 	if (!limiter_allows(&blk->limiter, blk->dev.loop, req->bytes)) {
 		virtq_unpop(q, 1);
 		return false;

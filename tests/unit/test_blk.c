@@ -173,6 +173,22 @@ static struct driver_buffer change(uint64_t sector, size_t length)
 	return to_device(model + sector * SECTOR, length);
 }
 
+TEST_EACH(test_blk_zeroing_is_held_to_the_bandwidth_limit_and_discarding_is_not, 2)
+{
+	struct virtio_blk_discard_write_zeroes range = { 0, 8, _i ? UNMAP : 0 };
+
+	config.limits.bytes = (struct bucket_config){ true, 8 * SECTOR, INT64_MAX };
+	start(BLK_ENGINE_SYNC);
+	ck_assert_uint_eq(erase(VIRTIO_BLK_T_DISCARD, 0, DISK_SECTORS, 0), OK);
+	ck_assert_uint_eq(erase(VIRTIO_BLK_T_WRITE_ZEROES, 0, 8, range.flags), OK);
+
+	uint8_t *status = add(VIRTIO_BLK_T_WRITE_ZEROES, 0, to_device(&range, sizeof(range)));
+
+	driver_kick(driver, 0);
+	ck_assert_uint_eq(*status, PENDING);
+	driver_free(driver);
+}
+
 TEST_ENGINES(test_blk_random_requests_match_a_model)
 {
 	uint64_t seed = 7;
