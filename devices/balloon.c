@@ -147,7 +147,9 @@ void balloon_poll_stats(struct timer *timer)
 static void take_stats(struct balloon *balloon, struct virtq_request *req)
 {
 	return_stats_buffer(balloon);
-	read_stats(balloon, req->readable);
+	if (!balloon->stats_are_old)
+		read_stats(balloon, req->readable);
+	balloon->stats_are_old = false;
 	balloon->holds_stats_buffer = true;
 	balloon->stats_head = req->head;
 }
@@ -211,9 +213,11 @@ static void balloon_drain(struct virtio_dev *dev)
 {
 	struct balloon *balloon = balloon_of(dev);
 
-	if (balloon->holds_stats_buffer)
-		virtq_unpop(&dev->queues[QUEUE_STATS], 1);
+	if (!balloon->holds_stats_buffer)
+		return;
+	virtq_unpop(&dev->queues[QUEUE_STATS], 1);
 	balloon->holds_stats_buffer = false;
+	balloon->stats_are_old = true;
 }
 
 /* Hinting is done to make a snapshot small, and the guest that goes on wants its pages back. */
@@ -230,6 +234,7 @@ static void balloon_reset(struct virtio_dev *dev)
 	timer_stop(&balloon->stats_timer);
 	balloon->has_driver = false;
 	balloon->holds_stats_buffer = false;
+	balloon->stats_are_old = false;
 	balloon->report = (struct balloon_report){ 0 };
 	balloon->space = (struct virtio_balloon_config){ .num_pages = balloon->space.num_pages };
 }

@@ -22,6 +22,7 @@ struct balloon {
 	struct timer stats_timer;
 	bool holds_stats_buffer;
 	uint16_t stats_head;
+	bool stats_are_old; /* the next buffer is the one that a snapshot put back */
 
 	uint32_t last_run_id;
 	bool run_ends_itself;

@@ -1,6 +1,6 @@
 #include <linux/virtio_balloon.h>
 
-#include "devices/balloon.h"
+#include "devices/balloon_device.h"
 #include "tests/unit/driver.h"
 
 #define FIELD(name) (VIRTIO_MMIO_CONFIG + offsetof(struct virtio_balloon_config, name))
@@ -179,6 +179,22 @@ TEST(test_balloon_holds_the_statistics_buffer_until_it_asks_again_even_across_a_
 	ck_assert(report.stats[4] == UINT64_MAX && report.stats[15] == 2);
 	balloon_set_stats_interval(driver->mmio.dev, 999);
 	ck_assert(driver_take_used(driver, STATS, &used) && used.id == 1);
+	driver_free(driver);
+}
+
+TEST(test_balloon_counts_statistics_once_however_often_it_is_saved)
+{
+	static const struct virtio_balloon_stat stat = { 4, 1 };
+
+	start(0);
+	for (uint64_t updates = 1; updates <= 2; updates++) {
+		offer(STATS, &stat, sizeof(stat));
+		virtio_mmio_drain(&driver->mmio);
+		virtio_mmio_drain(&driver->mmio);
+		driver_kick(driver, STATS);
+		ck_assert_uint_eq(balloon_of(driver->mmio.dev)->metrics.stats_updates_count,
+				  updates);
+	}
 	driver_free(driver);
 }
 
