@@ -13,7 +13,8 @@ static const struct choice huge_page_sizes[] = {
 };
 
 static const struct choice cpu_templates[] = {
-	{ "None", 0 }, { "C3", 1 }, { "T2", 2 }, { "T2S", 3 }, { "T2CL", 4 }, { "T2A", 5 }, { 0 }
+	{ "None", 0 }, { "C3", 1 }, { "T2", 2 }, { "T2S", 3 }, { "T2CL", 4 }, { "T2A", 5 },
+	{ "V1N1", 6 }, { 0 }
 };
 
 static const struct field machine_schema[] = {

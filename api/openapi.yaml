@@ -478,7 +478,7 @@ components:
         cpu_template: &cpu_template
           type: string
           nullable: true
-          enum: [None, C3, T2, T2S, T2CL, T2A, null]
+          enum: [None, C3, T2, T2S, T2CL, T2A, V1N1, null]
           deprecated: true
           x-not-supported: true
 

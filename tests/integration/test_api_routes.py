@@ -72,6 +72,7 @@ def test_put_resets_what_it_leaves_out_and_patch_keeps_it(monitor):
     ({"vcpu_count": 2, "é" * 2000: 1}, "unknown field 'éé"),
     ({"vcpu_count": 2, "huge_pages": "2M", "mem_size_mib": 3}, "must be even with huge_pages"),
     ({"vcpu_count": 2, "cpu_template": "T2"}, "static CPU template, such as T2, is not supported"),
+    ({"vcpu_count": 2, "cpu_template": "V1N1"}, "such as V1N1, is not supported"),
 ], ids=lambda value: ascii(value) if isinstance(value, str) else "")
 def test_patch_with_a_good_and_a_bad_part_changes_nothing(monitor, body, cause):
     assert cause in refusal(monitor, "PATCH", "/machine-config", body)
