@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -10,6 +11,7 @@
 #include "base/text.h"
 #include "jailer/confine.h"
 #include "sandbox/blank_disk.h"
+#include "sandbox/keeper/jail.h"
 #include "sandbox/paths.h"
 
 /* The jailer's read-only binds need mount_setattr(). */
@@ -88,12 +90,27 @@ static int check_namespaces(struct host_lack *lack)
 	return status ? -1 : 0;
 }
 
+static int check_open_to_monitors(const char *path, mode_t mode, struct host_lack *lack)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || (status.st_mode & mode) || !jail_can_have_own_uid())
+		return 0;
+	lack->remedy = "Open it to others, with chmod o+rX";
+	return error_set(&lack->cause,
+			 "root's monitors have uids of their own, which cannot use %s", path);
+}
+
 static int check_installation(struct host_lack *lack)
 {
 	struct installation installation;
 
 	lack->remedy = "Install hutch again, or run ./dev build in its checkout";
-	return paths_find_installation(&installation, &lack->cause);
+	if (paths_find_installation(&installation, &lack->cause) < 0 ||
+	    check_open_to_monitors(installation.vmm, S_IXOTH, lack) < 0 ||
+	    check_open_to_monitors(installation.kernel, S_IROTH, lack) < 0)
+		return -1;
+	return check_open_to_monitors(installation.initrd, S_IROTH, lack);
 }
 
 static int check_disk_maker(struct host_lack *lack)

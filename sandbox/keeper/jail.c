@@ -13,7 +13,7 @@
 /* Past the ids that distributions give to users, to their subordinates, and to containers. */
 #define FIRST_UID 0x70000000
 
-static bool can_jail_as_another_user(void)
+bool jail_can_have_own_uid(void)
 {
 	static const unsigned int needed[] = { CAP_CHOWN,  CAP_DAC_OVERRIDE, CAP_FOWNER,
 					       CAP_KILL,   CAP_MKNOD,	     CAP_SETGID,
@@ -35,7 +35,7 @@ static uid_t choose_uid(int root_fd)
 {
 	uid_t uid = FIRST_UID + (uid_t)getpid();
 
-	return can_jail_as_another_user() && fchownat(root_fd, "", uid, uid, AT_EMPTY_PATH) == 0 ?
+	return jail_can_have_own_uid() && fchownat(root_fd, "", uid, uid, AT_EMPTY_PATH) == 0 ?
 		       uid :
 		       0;
 }

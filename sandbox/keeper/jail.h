@@ -16,6 +16,9 @@ struct jail {
 	uid_t uid; /* and gid, which no other process has; or 0, if the monitor stays this user */
 };
 
+/* Whether this process has the privileges for that. */
+bool jail_can_have_own_uid(void);
+
 /* Replaces any that a killed keeper has left. The root is empty, and ready for files. */
 MUST_CHECK int jail_create(struct jail *jail, const struct entry *sandbox, const char *program,
 			   struct error *err);

@@ -87,6 +87,13 @@ def test_doctor_names_a_missing_file_and_an_unusable_home(hutch):
     assert "HUTCH_HOME" in lacks(done)["a directory for state"]
 
 
+@pytest.mark.lab
+def test_root_is_told_of_a_file_that_its_monitors_could_not_read(hutch):
+    hutch.install()
+    (hutch.directory / "lib/hutch/guest/vmlinux").chmod(0o600)
+    assert "guest/vmlinux. Open it to others" in hutch.refusal("run", "--", "true")
+
+
 @pytest.mark.parametrize("names, store", [
     (["HUTCH_HOME", "XDG_STATE_HOME"], "HUTCH_HOME/sandboxes"),
     (["XDG_STATE_HOME", "HOME"], "XDG_STATE_HOME/hutch/sandboxes"),
