@@ -180,7 +180,6 @@ static int fork_keeper(struct session *session, struct entry *sandbox,
 	if (pid < 0)
 		return error_errno(err, "cannot start a keeper");
 	session->own_keeper = pid;
-	entry_close(sandbox);
 	return 0;
 }
 
@@ -199,6 +198,7 @@ int session_launch(struct session *session, struct entry *sandbox, const struct 
 	json_auto_t *reply = NULL;
 	AUTO_CLOSE int reply_fd = -1;
 	sigset_t blocked, interrupts, before;
+	struct error ignored;
 
 	begin(session, sandbox, plan->name ?: sandbox->name);
 	keeper_signals(&blocked);
@@ -212,6 +212,10 @@ int session_launch(struct session *session, struct entry *sandbox, const struct 
 
 	if (result < 0)
 		end_own_keeper(session);
+	/* Its keeper has not removed it if that was killed, or had only just got it started. */
+	if (plan->name && entry_follow(sandbox, plan->name) && result < 0)
+		(void)!sandbox_destroy(sandbox, &ignored);
+	entry_close(sandbox);
 	if (!plan->is_transient)
 		session->own_keeper = 0;
 	sigprocmask(SIG_SETMASK, &before, NULL);

@@ -21,7 +21,7 @@ struct session {
 /* Fails, with what to do about it, if the sandbox is stopped. */
 MUST_CHECK int session_open(struct session *session, const char *name, struct error *err);
 /*
- * Forks a keeper, closes the entry, and waits until the guest is ready. A signal that would end
+ * Forks a keeper, waits until the guest is ready, and closes the entry. A signal that would end
  * this process first undoes the start. A sandbox that has a keeper gives EBUSY.
  */
 MUST_CHECK int session_launch(struct session *session, struct entry *sandbox,

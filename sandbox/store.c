@@ -292,6 +292,19 @@ bool entry_is_published(const struct entry *entry)
 	return entry->name[0] && is_at(entry->fd, entry->path);
 }
 
+bool entry_follow(struct entry *draft, const char *name)
+{
+	char path[PATH_MAX];
+	struct error ignored;
+
+	if (locate(shelves[draft->kind].directory, name, path, &ignored) < 0 ||
+	    !is_at(draft->fd, path))
+		return false;
+	text_copy(draft->name, sizeof(draft->name), name);
+	text_copy(draft->path, sizeof(draft->path), path);
+	return true;
+}
+
 int entry_read(struct entry *entry, struct error *err)
 {
 	json_t *record = record_read(entry->fd, err);

@@ -73,6 +73,9 @@ MUST_CHECK int entry_find(struct entry *entry, enum entry_kind kind, const char 
 			  struct error *err);
 /* Whether its name still leads to it. */
 bool entry_is_published(const struct entry *entry);
+/* Whether a child process has published this draft under that name, which it then takes here too.
+ */
+bool entry_follow(struct entry *draft, const char *name);
 /* Takes its name away. The last process to close it deletes its files. */
 MUST_CHECK int entry_remove(struct entry *entry, struct error *err);
 void entry_close(struct entry *entry);

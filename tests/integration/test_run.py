@@ -166,6 +166,13 @@ class TestGuestThatNeverBoots:
             assert b"killed by signal 9" in process.communicate(timeout=DEADLINE_S)[1]
             assert process.returncode == 125
 
+    def test_create_whose_keeper_is_killed_leaves_no_sandbox(self, hutch):
+        with hutch.start("create", "--name", "box") as process:
+            wait_until(hutch.monitors, "the monitor")
+            os.kill(hutch.inspect("box")["keeper_pid"], signal.SIGKILL)
+            assert process.wait(DEADLINE_S) == 125
+        assert not hutch.litter()
+
     def test_kill_9_at_any_step_of_the_start_leaves_no_monitor(self, hutch):
         def reached(step):
             # Unlike Path.glob(), this bears the removal of a directory meanwhile.
