@@ -138,6 +138,15 @@ static void report_limits(const json_t *spec, struct relay_result result)
 		      stderr);
 }
 
+/* By the guest, as it shut down at the keeper's word. */
+static bool was_cut_short(const struct session *session, struct relay_result result)
+{
+	int signal = result.exit_code - RELAY_SIGNAL_BASE;
+
+	return result.end == RELAY_KILLED && (signal == SIGTERM || signal == SIGKILL) &&
+	       session->stopping && !record_flag(session->stopping, "is_guests_wish");
+}
+
 static int conclude(struct session *session, const struct relay_command *command,
 		    struct relay_result result, struct error *err)
 {
@@ -147,7 +156,8 @@ static int conclude(struct session *session, const struct relay_command *command
 	if (result.end == RELAY_TIMED_OUT)
 		error_format(err, ERROR_PLAIN, "the command's time limit of %g s (--timeout) is up",
 			     (double)command->timeout_ms / 1000);
-	if (result.end != RELAY_LOST && result.end != RELAY_CANCELLED)
+	if (result.end != RELAY_LOST && result.end != RELAY_CANCELLED &&
+	    !was_cut_short(session, result))
 		return result.exit_code;
 	session_explain_loss(session, err);
 	return session_failure(session, err);

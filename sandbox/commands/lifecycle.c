@@ -78,7 +78,7 @@ static int start_one(const char *name, const struct settings *settings, struct e
 			return 0;
 		if (err->code != EBUSY)
 			return -1;
-		if (ask(name, "ping", &ignored) == 0)
+		if (ask(name, "resume", &ignored) == 0)
 			return 0;
 		poll(NULL, 0, START_RETRY_MS);
 	}

@@ -23,16 +23,16 @@ static const struct option_spec fork_options[] = {
 static int save(const char *name, const char *snapshot, struct entry *draft, struct error *err)
 {
 	AUTO_SESSION struct session session = { 0 };
-	json_auto_t *reply = NULL;
 
 	if (session_open(&session, name, err) < 0 || entry_draft(draft, ENTRY_SNAPSHOT, err) < 0)
 		return -1;
-	if (session_call(&session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
-			 draft->fd, &reply, err) < 0)
+	if (session_call(&session,
+			 json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
+			 draft->fd, NULL, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", name);
 	if (record_set(draft->record, "sandbox", json_string(name), err) < 0)
 		return -1;
-	return record_set(draft->record, "spec", json_incref(json_object_get(reply, "spec")), err);
+	return record_set(draft->record, "spec", json_incref(session.spec), err);
 }
 
 static int snapshot(const struct settings *settings, struct error *err)
@@ -68,7 +68,8 @@ static int fork_sandbox(const struct settings *settings, struct error *err)
 	if (settings->name && settings->count > 1)
 		return error_set(err, "--name can name only one child: leave out --count");
 	if (settings->publish.count && settings->count > 1)
-		return error_set(err, "--publish can give a port to only one child: leave out --count");
+		return error_set(err,
+				 "--publish can give a port to only one child: leave out --count");
 	if ((settings->name && store_check_unused(ENTRY_SANDBOX, settings->name, err) < 0) ||
 	    save(settings->operands[0], NULL, &saved, err) < 0)
 		return -1;

@@ -25,6 +25,19 @@ static int open_file(const char *path, const char *file, int flags)
 	return open(whole, flags | O_CLOEXEC);
 }
 
+int cgroup_check_optional(struct error *err)
+{
+	const char *chosen = getenv("HUTCH_CGROUP");
+
+	if (!chosen || !*chosen || text_equal(chosen, "none"))
+		return 0;
+	return error_set(err,
+			 "HUTCH_CGROUP: no cgroup with limits can be made in " HIERARCHY
+			 "/%s: name "
+			 "a version 2 cgroup that is yours and holds no process, or 'none'",
+			 chosen + strspn(chosen, "/"));
+}
+
 /* This process's own cannot be the parent: one that holds processes hands no controller down. */
 static bool find_parent(char path[PATH_MAX])
 {

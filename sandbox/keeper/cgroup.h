@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-#include "base/compiler.h"
+#include "base/error.h"
 
 struct cgroup_limits {
 	uint64_t cpus;
@@ -14,6 +14,8 @@ struct cgroup_limits {
 	uint64_t threads;
 };
 
+/* Fails if the user has asked for one, so that a monitor is not to go without. */
+MUST_CHECK int cgroup_check_optional(struct error *err);
 /* A name for one, from the hierarchy's root. False if this user has nowhere to make it. */
 MUST_CHECK bool cgroup_choose(char path[PATH_MAX]);
 /* Sets the limits whose controllers can be had. False, leaving nothing, if none can. */

@@ -133,6 +133,7 @@ static int claim(struct keeper *keeper, const struct keeper_plan *plan, struct e
 	if (!cgroup_choose(cgroup))
 		*cgroup = '\0';
 	json_object_del(sandbox->record, "stop_reason");
+	json_object_del(sandbox->record, "monitor_pid");
 	if (sandbox_set_transient(sandbox, plan->is_transient, err) < 0 ||
 	    record_set(sandbox->record, "cgroup", json_string(cgroup), err) < 0 ||
 	    record_set(sandbox->record, "state", json_string("starting"), err) < 0 ||
@@ -152,7 +153,7 @@ static bool store_may_be_in_memory(const struct keeper *keeper)
 }
 
 /* While a live snapshot is written, each of the guest's pages may exist twice. */
-static void make_cgroup(struct keeper *keeper)
+static int make_cgroup(struct keeper *keeper, struct error *err)
 {
 	const struct cgroup_limits limits = {
 		.cpus = spec_number(keeper, "cpus"),
@@ -164,8 +165,10 @@ static void make_cgroup(struct keeper *keeper)
 	};
 	char *cgroup = keeper->machine.cgroup;
 
-	if (*cgroup && !cgroup_create(cgroup, &limits))
-		*cgroup = '\0';
+	if (*cgroup && cgroup_create(cgroup, &limits))
+		return 0;
+	*cgroup = '\0';
+	return cgroup_check_optional(err);
 }
 
 static void start_lifetime(uint64_t lifetime_ms)
@@ -188,9 +191,8 @@ static int start(struct keeper *keeper, const struct keeper_plan *plan, struct e
 		return -1;
 	if (plan->name)
 		audit_created(&keeper->trail.log, keeper->sandbox);
-	make_cgroup(keeper);
-	if (ways[plan->start](&keeper->machine, err) < 0 || services_start(keeper, err) < 0 ||
-	    keeper_set_state(keeper, "running", err) < 0)
+	if (make_cgroup(keeper, err) < 0 || ways[plan->start](&keeper->machine, err) < 0 ||
+	    services_start(keeper, err) < 0 || keeper_set_state(keeper, "running", err) < 0)
 		return -1;
 	audit_write(&keeper->trail.log, AUDIT_HOST, "started", json_object());
 	start_lifetime(spec_number(keeper, "timeout_ms"));
@@ -216,6 +218,8 @@ static void serve(struct keeper *keeper, struct ending *ending)
 	} else if (keeper->ending_signal) {
 		error_format(reason, ERROR_PLAIN, "the sandbox was stopped");
 		ending->grace_ms = STOP_GRACE_MS;
+	} else if (keeper->failure.message[0]) {
+		*reason = keeper->failure;
 	} else {
 		ending->is_guests_wish = explain_end(&keeper->machine, reason);
 	}

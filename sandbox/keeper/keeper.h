@@ -49,6 +49,7 @@ struct keeper {
 	sigset_t interrupts;
 	struct watch signals;
 	int ending_signal;
+	struct error failure; /* why the keeper itself has killed the machine, if it has */
 
 	struct watch listener;
 	struct timer accept_retry;

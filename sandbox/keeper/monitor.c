@@ -90,6 +90,12 @@ void monitor_set_timeout(struct monitor *monitor, uint64_t timeout_ms)
 		*deadline_ns = UINT64_MAX;
 }
 
+void monitor_heed(struct monitor *monitor, const sigset_t *interrupts)
+{
+	if (monitor->interrupt_fd >= 0)
+		signalfd(monitor->interrupt_fd, interrupts, 0);
+}
+
 int monitor_wait(struct monitor *monitor, int fd, struct error *err)
 {
 	return wait_until(monitor, fd, UINT64_MAX, err);

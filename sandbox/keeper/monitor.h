@@ -51,6 +51,8 @@ void monitor_destroy(struct monitor *monitor);
 
 /* For all the waits that follow, together. */
 void monitor_set_timeout(struct monitor *monitor, uint64_t timeout_ms);
+/* Has other signals interrupt the waits that follow. */
+void monitor_heed(struct monitor *monitor, const sigset_t *interrupts);
 /* Waits until a descriptor is readable. */
 MUST_CHECK int monitor_wait(struct monitor *monitor, int fd, struct error *err);
 /* Sleeps between two tries at something: longer each time, given the same `*pause_ns` from 0. */

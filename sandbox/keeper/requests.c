@@ -18,16 +18,21 @@ static int on_dial(struct keeper *keeper, struct request *request, struct error 
 {
 	const char *name = keeper->sandbox->name;
 	struct machine *machine = &keeper->machine;
+	sigset_t any_ending;
 
 	if (keeper->is_paused)
 		return error_set(err, "sandbox '%s' is paused: 'hutch resume %s' lets it go on",
 				 name, name);
 	monitor_set_timeout(&machine->monitor, machine->patience_ms);
+	/* The guest decides how long this takes, so not even a gentle stop waits for it. */
+	keeper_signals(&any_ending);
+	monitor_heed(&machine->monitor, &any_ending);
 	request->reply_fd = agent_dial(machine, err);
+	monitor_heed(&machine->monitor, &keeper->interrupts);
 	if (request->reply_fd >= 0)
 		return 0;
 	error_format(err, ERROR_AS_PREFIX, "cannot reach the agent in sandbox '%s'", name);
-	return explain_loss(machine, err);
+	return err->code == EINTR ? -1 : explain_loss(machine, err);
 }
 
 static int set_paused(struct keeper *keeper, bool paused, struct error *err)
@@ -68,12 +73,15 @@ static int replace_monitor(struct keeper *keeper, struct error *err)
 	services_stop(keeper);
 	if (machine_resume_from(machine, &draft, err) < 0 || services_start(keeper, err) < 0) {
 		machine_kill(machine);
+		error_format(err, ERROR_AS_PREFIX,
+			     "it stopped, as it could not go on after a merge of its layers");
+		keeper->failure = *err;
 		return -1;
 	}
 	return set_paused(keeper, keeper->is_paused, err);
 }
 
-/* The request brings the directory of the client's draft, and the reply the spec to go with it. */
+/* The request brings the directory of the client's draft. */
 static int on_save(struct keeper *keeper, struct request *request, struct error *err)
 {
 	struct machine *machine = &keeper->machine;
@@ -87,21 +95,27 @@ static int on_save(struct keeper *keeper, struct request *request, struct error 
 		return -1;
 	audit_write(&keeper->trail.log, AUDIT_HOST, "saved",
 		    json_pack("{s:s*}", "snapshot", record_text(request->message, "snapshot")));
-	return record_set(request->reply, "spec", json_incref(sandbox_spec(keeper->sandbox)), err);
+	return 0;
 }
 
 static const struct {
 	const char *name;
 	int (*serve)(struct keeper *keeper, struct request *request, struct error *err);
 } handlers[] = {
-	{ "dial", on_dial },	 { "pause", on_pause }, { "ping", on_ping },
-	{ "policy", egress_change_policy }, { "resume", on_resume }, { "save", on_save },
+	{ "dial", on_dial },	 { "pause", on_pause },
+	{ "ping", on_ping },	 { "policy", egress_change_policy },
+	{ "resume", on_resume }, { "save", on_save },
 };
 
 int request_serve(struct keeper *keeper, struct request *request, struct error *err)
 {
 	const char *name = record_text(request->message, "request") ?: "";
 
+	/* The signal is no longer pending, so nothing would cut a wait short. */
+	if (keeper->ending_signal) {
+		errno = EINTR;
+		return error_errno(err, "sandbox '%s' is stopping", keeper->sandbox->name);
+	}
 	ARRAY_FOR_EACH(handler, handlers)
 		if (text_equal(name, handler->name))
 			return handler->serve(keeper, request, err);

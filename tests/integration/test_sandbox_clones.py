@@ -28,7 +28,8 @@ def layer_inodes(hutch):
 
 
 def test_children_go_on_from_one_instant_each_on_its_own_and_outlive_their_parent(hutch):
-    hutch.check("create", "--name", "base", "--label", "job=1")
+    hutch.check("create", "--name", "base", "--label", "job=1",
+                *(f"--label=long{number}={'x' * 100000}" for number in range(2)))
     hutch.sh("base", PREPARE)
     secret = hutch.sh("base", f"date -s 2001-01-01 >/dev/null; {ASK}")
     with hutch.start("exec", "-i", "base", "cat", stdin=-1) as cat:
@@ -90,6 +91,11 @@ def test_sandbox_with_too_many_layers_merges_them_and_keeps_its_processes(hutch)
     assert hutch.inspect("base")["layers"] == 3
     assert hutch.sh("base", f"{ASK}; {FROM_DISK}").split() == [secret, "shared", "0", "1"]
     assert hutch.check("run", "--snapshot", "s0", "sh", "-c", FROM_DISK) == "shared\n0"
+
+    (hutch.home / "sandboxes/base/root.img").unlink()
+    assert "could not go on after a merge" in hutch.refusal("snapshot", "base", "s2")
+    wait_until(lambda: hutch.states() == {"base": "stopped"}, "the sandbox to stop")
+    assert "could not go on after a merge" in hutch.inspect("base")["stop_reason"]
 
 
 def test_keeper_killed_during_a_snapshot_leaves_no_snapshot_and_a_whole_disk(hutch):

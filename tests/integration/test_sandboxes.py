@@ -1,8 +1,11 @@
 """A sandbox that stays: create, exec, ls, pause, stop, start and rm."""
 
 import os
+import re
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +106,12 @@ def test_paused_sandbox_refuses_commands_and_then_goes_on(shared):
     assert shared.states() == {"box": "running"}
 
 
+def test_start_leaves_a_sandbox_running_even_if_it_was_paused(shared):
+    shared.check("pause", "box")
+    shared.check("start", "box", "box")
+    assert shared.sh("box", "hostname") == "box"
+
+
 def test_stopped_sandbox_has_no_process_and_keeps_its_disk(hutch):
     if os.geteuid() == 0:
         hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
@@ -146,6 +155,47 @@ def test_rm_ends_the_commands_of_a_sandbox_even_if_its_keeper_is_suspended(hutch
         assert "no sandbox 'other'" in hutch.refusal("rm", "other", "box")
         assert b"the sandbox was removed" in command.communicate(timeout=DEADLINE_S)[1]
     assert (hutch.processes(), hutch.litter()) == ([], [])
+
+
+def test_command_that_a_stop_cuts_short_says_so(hutch):
+    hutch.check("create", "--name", "box")
+    with hutch.start("exec", "box", *READY) as command:
+        assert command.stdout.readline() == b"ready\n"
+        hutch.check("stop", "box")
+        assert command.communicate(timeout=DEADLINE_S)[1] == b"hutch: the sandbox was stopped\n"
+        assert command.returncode == 125
+
+
+def test_stop_does_not_wait_behind_a_command_that_the_guest_never_accepts(hutch):
+    def sockets():
+        links = subprocess.run(["ls", "-l", f"/proc/{keeper}/fd"], capture_output=True).stdout
+        return set(re.findall(rb"socket:\S+", links))
+
+    hutch.env["HUTCH_BOOT_TIMEOUT"] = "1h"
+    hutch.check("create", "--name", "box")
+    keeper, monitor = map(hutch.inspect("box").get, ("keeper_pid", "monitor_pid"))
+    os.kill(monitor, signal.SIGSTOP)
+    idle = sockets()
+    with hutch.start("exec", "box", "true") as command:
+        wait_until(lambda: len(sockets() - idle) == 2, "the keeper to dial")
+        with hutch.start("stop", "box"):
+            assert b"the sandbox was stopped" in command.communicate(timeout=DEADLINE_S)[1]
+
+
+@pytest.mark.lab
+def test_monitor_gets_a_cgroup_where_it_is_asked_for_or_does_not_start(hutch):
+    parent = Path("/sys/fs/cgroup", hutch.directory.name)
+    hutch.env["HUTCH_CGROUP"] = parent.name
+    assert "HUTCH_CGROUP: no cgroup" in hutch.refusal("create")
+    (parent.parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+    parent.mkdir()
+    name = hutch.check("create")
+    (cgroup,) = parent.glob("hutch-*")
+    assert [(cgroup / file).read_text() for file in ("cgroup.procs", "cpu.max", "pids.max")] == [
+        f"{hutch.inspect(name)['monitor_pid']}\n", "100000 100000\n", "34\n"]
+    os.kill(hutch.inspect(name)["keeper_pid"], signal.SIGKILL)
+    hutch.check("rm", name)
+    parent.rmdir()
 
 
 def test_lifetime_holds_against_a_guest_that_has_stopped_its_own_agent(hutch):
