@@ -8,7 +8,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/cache.h"
-#include "sandbox/guest_text.h"
 #include "sandbox/image/convert.h"
 #include "sandbox/image/pipeline.h"
 #include "sandbox/image/reference.h"
@@ -19,20 +18,18 @@
 static int seal(struct entry *draft, const char *source, struct error *err)
 {
 	AUTO_CLOSE int fd = openat(draft->fd, IMAGE_FILE, O_RDONLY | O_CLOEXEC);
-	char printable[PATH_MAX];
 	struct stat status;
 	uint64_t id[2];
 
-	if (fd < 0 || fchmod(fd, 0444) < 0 || fsync(fd) < 0 || fstat(fd, &status) < 0)
+	if (fd < 0 || fsync(fd) < 0 || fstat(fd, &status) < 0)
 		return error_errno(err, "cannot write %s/%s", draft->path, IMAGE_FILE);
 	random_fill(id, sizeof(id));
-	guest_text(printable, sizeof(printable), source, strlen(source));
-	if (record_set(draft->record, "id", json_sprintf("%016" PRIx64 "%016" PRIx64, id[0], id[1]),
+	if (entry_seal(draft, IMAGE_FILE, err) < 0 ||
+	    record_set(draft->record, "id", json_sprintf("%016" PRIx64 "%016" PRIx64, id[0], id[1]),
 		       err) < 0 ||
 	    record_set(draft->record, "size", json_integer(status.st_size), err) < 0)
 		return -1;
-	return record_set(draft->record, "source", json_string(source) ?: json_string(printable),
-			  err);
+	return record_set(draft->record, "source", record_any_text(source), err);
 }
 
 /* What was derived from an image that has gone can never be used again. */

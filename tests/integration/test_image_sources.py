@@ -169,7 +169,7 @@ def test_source_that_is_not_there_is_not_looked_for_in_a_registry(hutch, tmp_pat
 
 
 def test_bad_name_is_refused_before_the_source_is_read(hutch):
-    assert "'../it' cannot be" in fail(hutch, "import", "absent", "../it")
+    assert "'../it' is not a valid" in fail(hutch, "import", "absent", "../it")
 
 
 def test_listing_describes_each_image(hutch):
