@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
@@ -13,24 +14,38 @@
 #include "sandbox/layers.h"
 #include "sandbox/record.h"
 
-/* A record lock, since one can be looked at without taking it, and names its holder. */
+/*
+ * The keeper has a record lock on it, since one can be looked at without taking it, and names its
+ * holder. Its flock, which is independent of that, is the bar.
+ */
 #define LOCK_FILE "keeper.lock"
 /* A file, as looking for one in each of many sandboxes is quicker than reading their records. */
 #define TRANSIENT_FILE "transient"
 #define FOR_EVER (-1)
 #define KILL_PATIENCE_MS 10000
 
-int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err)
+int sandbox_bar_keepers(const struct entry *sandbox, struct error *err)
 {
 	AUTO_CLOSE int fd =
 		openat(sandbox->fd, LOCK_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
-	if (fd < 0 || fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
-		if (fd >= 0 && (errno == EAGAIN || errno == EACCES))
+	if (fd < 0 || flock(fd, LOCK_EX) < 0)
+		return error_errno(err, "cannot lock %s", sandbox->path);
+	return take_fd(&fd);
+}
+
+int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err)
+{
+	AUTO_CLOSE int fd = sandbox_bar_keepers(sandbox, err);
+
+	if (fd < 0)
+		return -1;
+	if (fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
+		if (errno == EAGAIN || errno == EACCES)
 			errno = EBUSY;
 		return error_errno(err, "cannot lock %s", sandbox->path);
 	}
-	take_fd(&fd);
+	flock(take_fd(&fd), LOCK_UN);
 	return 0;
 }
 
@@ -110,17 +125,16 @@ int sandbox_remove(struct entry *sandbox, struct error *err)
 int sandbox_destroy(struct entry *sandbox, struct error *err)
 {
 	struct error ignored;
+	/* Where the bar cannot be made, neither can a keeper's lock. */
+	AUTO_CLOSE int bar_fd = sandbox_bar_keepers(sandbox, &ignored);
 
-	/* Nothing is to run out of sight, yet it may have been started again before it went. */
 	if (end_keeper(sandbox, KEEPER_KILL_SIGNAL, KILL_PATIENCE_MS, err) < 0)
 		return -1;
-	if (entry_read(sandbox, &ignored) == 0 && !sandbox_keeper(sandbox)) {
+	if (entry_read(sandbox, &ignored) == 0) {
 		layers_wait_for_writer(sandbox);
 		cgroup_remove(record_text(sandbox->record, "cgroup"));
 	}
-	if (sandbox_remove(sandbox, err) < 0)
-		return -1;
-	return end_keeper(sandbox, KEEPER_KILL_SIGNAL, KILL_PATIENCE_MS, err);
+	return sandbox_remove(sandbox, err);
 }
 
 int sandbox_set_transient(struct entry *sandbox, bool is_transient, struct error *err)

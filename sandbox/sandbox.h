@@ -19,6 +19,11 @@ static inline json_t *sandbox_spec(const struct entry *entry)
 	return json_object_get(entry->record, "spec");
 }
 
+/*
+ * Until the descriptor that it returns is closed, no new keeper comes, and nobody else gets past
+ * this call. So if there is no keeper, the caller may write the record.
+ */
+MUST_CHECK int sandbox_bar_keepers(const struct entry *sandbox, struct error *err);
 /* Makes this process the keeper, until it ends. If there is one already, gives EBUSY. */
 MUST_CHECK int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err);
 /* 0 if it has none, and -1 if it has one in another PID namespace. Not for that keeper to call. */

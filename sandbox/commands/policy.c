@@ -20,16 +20,17 @@ static int change(struct entry *sandbox, const struct settings *settings, struct
 {
 	json_auto_t *request = network_request(settings);
 	AUTO_SESSION struct session session = { 0 };
+	AUTO_CLOSE int bar_fd = sandbox_bar_keepers(sandbox, err);
 
-	if (sandbox_take_keeper_lock(sandbox, err) == 0) {
+	if (bar_fd < 0)
+		return -1;
+	if (!sandbox_keeper(sandbox)) {
 		if (entry_read(sandbox, err) < 0 ||
 		    network_change(sandbox_spec(sandbox), request, err) < 0)
 			return -1;
 		return entry_write(sandbox, err);
 	}
-	if (err->code != EBUSY)
-		return -1;
-	*err = (struct error){ 0 };
+	close_fd(&bar_fd);
 	if (session_open(&session, sandbox->name, err) < 0 ||
 	    session_call(&session, json_incref(request), -1, NULL, err) < 0)
 		return -1;

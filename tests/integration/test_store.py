@@ -124,6 +124,14 @@ def test_sandbox_whose_creation_was_cut_short_is_not_started(hutch):
     assert "'hutch rm box', and create it again" in hutch.refusal("start", "box")
 
 
+def test_commands_that_change_a_stopped_sandbox_at_once_take_turns(hutch):
+    plant(hutch, "sandboxes/box")
+    hosts = [f"host-{number}.example" for number in range(12)]
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        list(pool.map(lambda host: hutch.check("policy", "box", "--add", host), hosts))
+    assert {rule.split(":")[0] for rule in hutch.check("policy", "box").split()} == set(hosts)
+
+
 def test_commands_that_race_over_the_same_names_remove_each_once(hutch):
     names = [f"box-{number}" for number in range(100)]
     for name in names:
