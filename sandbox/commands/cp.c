@@ -6,6 +6,8 @@
 #include "sandbox/commands/commands.h"
 #include "sandbox/copy.h"
 #include "sandbox/execute.h"
+#include "sandbox/record.h"
+#include "sandbox/units.h"
 
 struct place {
 	char sandbox[NAME_MAX + 1]; /* empty for the host */
@@ -34,6 +36,14 @@ static int parse_place(const char *operand, struct place *place, struct error *e
 	return 0;
 }
 
+static void advise_room(const json_t *spec, struct error *err)
+{
+	char size[16];
+
+	text_append(err->message, sizeof(err->message), ": make room, or raise --disk from %s",
+		    units_format_size(size, sizeof(size), record_number(spec, "disk_mib") * MIB));
+}
+
 static int transfer(const struct place *from, const struct place *to, const char *owner,
 		    struct copy_totals *totals, struct error *err)
 {
@@ -59,6 +69,8 @@ static int transfer(const struct place *from, const struct place *to, const char
 		return 0;
 	if (err->code == ECONNRESET)
 		session_explain_loss(&session, err);
+	if (*to->sandbox && strstr(err->message, strerror(ENOSPC)))
+		advise_room(session.spec, err);
 	return session_failure(&session, err);
 }
 

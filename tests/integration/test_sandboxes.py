@@ -112,6 +112,13 @@ def test_start_leaves_a_sandbox_running_even_if_it_was_paused(shared):
     assert shared.sh("box", "hostname") == "box"
 
 
+def test_copy_that_does_not_fit_names_the_limit(shared, tmp_path):
+    (tmp_path / "big").write_bytes(b"x" * (4 << 20))
+    shared.sh("box", "fallocate -l $((($(stat -f -c %a /) - 512) * 4096)) /fill")
+    assert "raise --disk from 10G" in shared.refusal("cp", tmp_path / "big", "box:/")
+    shared.check("exec", "box", "rm", "/fill")
+
+
 def test_stopped_sandbox_has_no_process_and_keeps_its_disk(hutch):
     if os.geteuid() == 0:
         hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
