@@ -7,7 +7,7 @@
 #include "base/formats/state.h"
 
 /* Goes up whenever a file may hold something that the release before would refuse. */
-#define STATE_FILE_VERSION 1
+#define STATE_FILE_VERSION 2
 
 struct state_file {
 	uint32_t version;

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.kvm
 
 MIB = 1 << 20
 RELEASED = Path(__file__).parents[1] / "snapshots"
-CURRENT_VERSION = 1
+CURRENT_VERSION = 2
 
 # Paths through the records of the first device, which is a drive.
 TRANSPORT, COMMON = (StateFile.VIRTIO, 1), (StateFile.VIRTIO, 2)
@@ -197,6 +197,17 @@ def test_override_of_an_absent_interface_is_refused(saved, monitor):
     assert "no interface eth9" in saved.refusal(monitor, network_overrides=overrides)
 
 
+def tags_of(snapshot):
+    """The path to each field of each record, and of the records within a few."""
+    def paths(records, parent):
+        for tag, body in records:
+            yield (path := (*parent, tag))
+            if not parent or parent in [(StateFile.ARCH,), (StateFile.VIRTIO,)]:
+                yield from paths(Records.parse(body), path)
+
+    return set(paths(StateFile(snapshot.state).records, ()))
+
+
 @pytest.mark.smoke
 @pytest.mark.parametrize("version", range(1, CURRENT_VERSION + 1))
 def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, saved, version):
@@ -223,3 +234,6 @@ def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, saved, vers
     assert guest.crc(SCRATCH, 4096) == zlib.crc32(pattern(4096, 2))
     assert guest.run("entropy", SCRATCH, 64) == [64]
     guest.run("net-send", SCRATCH, 64)
+    if version == CURRENT_VERSION:
+        again = Snapshot.named(tmp_path, "again").take(guest)
+        assert tags_of(again) == tags_of(old), "a new tag needs a new version of the format"

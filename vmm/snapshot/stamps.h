@@ -15,7 +15,7 @@
 #define STAMP_SIZE 16
 
 struct stamps {
-	bool has_own_stride; /* the architecture's. In older state they are 4 KiB apart */
+	bool has_own_stride; /* the architecture's. In format 1 they are 4 KiB apart */
 	uint8_t newest;
 	uint8_t values[STAMP_COUNT][STAMP_SIZE];
 };
