@@ -3,6 +3,7 @@ base_dep = declare_dependency(
   link_with: static_library(
     'base',
     'buf.c',
+    'cgroup_fork.c',
     'clock.c',
     'crc32.c',
     'error.c',

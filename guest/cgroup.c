@@ -3,11 +3,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-
-#include <linux/sched.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -97,23 +93,9 @@ struct cgroup *cgroup_create(void)
 	return NULL;
 }
 
-pid_t cgroup_fork(const struct cgroup *cgroup)
+int cgroup_directory(const struct cgroup *cgroup)
 {
-	if (!cgroup)
-		return fork();
-
-	struct clone_args arguments = { .flags = CLONE_INTO_CGROUP,
-					.exit_signal = SIGCHLD,
-					.cgroup = (uint64_t)cgroup->fd };
-	pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
-
-	if (pid >= 0)
-		return pid;
-	/* Moving in waits for an RCU grace period, but no limit stops it. */
-	pid = fork();
-	if (pid == 0 && file_write_text(cgroup->fd, "cgroup.procs", "0") < 0)
-		kill(getpid(), SIGKILL);
-	return pid;
+	return cgroup ? cgroup->fd : -1;
 }
 
 void cgroup_kill(const struct cgroup *cgroup)

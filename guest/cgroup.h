@@ -20,8 +20,8 @@ MUST_CHECK int cgroup_limit_commands(struct error *err);
 
 /* NULL if none can be had, which the functions below all accept. */
 struct cgroup *cgroup_create(void);
-/* As fork(), with the child in the cgroup. It works even when the commands are at their limit. */
-MUST_CHECK pid_t cgroup_fork(const struct cgroup *cgroup);
+/* For cgroup_fork(). */
+int cgroup_directory(const struct cgroup *cgroup);
 /* Sends SIGKILL to all its processes, even those that are just being forked. */
 void cgroup_kill(const struct cgroup *cgroup);
 /* Removes it, as soon as its last process has gone. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/cgroup_fork.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "guest/user.h"
@@ -151,7 +152,7 @@ static int fork_child(const struct spawn_request *request, const struct cgroup *
 
 	AUTO_CLOSE int reader = ends[0];
 	AUTO_CLOSE int writer = ends[1];
-	pid_t pid = cgroup_fork(cgroup);
+	pid_t pid = cgroup_fork(cgroup_directory(cgroup));
 
 	if (pid < 0)
 		return error_errno(err, "cannot create a process");

@@ -1,29 +1,31 @@
 #include "sandbox/child.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-int child_run(char *const argv[], int output_fd)
+#include "base/cgroup_fork.h"
+
+#define EXIT_CANNOT_RUN 126
+
+static _Noreturn void become(char *const argv[], int output_fd)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
+	int input_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+	if (setsid() >= 0 && dup2(input_fd, STDIN_FILENO) >= 0 &&
+	    dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0)
+		execve(argv[0], argv, (char *[]){ NULL });
+	dprintf(output_fd, "cannot run %s: %m\n", argv[0]);
+	_exit(EXIT_CANNOT_RUN);
+}
+
+int child_run(char *const argv[], int output_fd, int cgroup_fd)
+{
+	pid_t pid = cgroup_fork(cgroup_fd);
 	int status;
-	pid_t pid;
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawnattr_init(&attributes);
-
-	int code = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-	code = code ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-	code = code ?: posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-	code = code ?: posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
-	code = code ?: posix_spawn(&pid, argv[0], &actions, &attributes, argv, (char *[]){ NULL });
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&actions);
-	errno = code;
-	return code || waitpid(pid, &status, 0) < 0 ? -1 : status;
+	if (pid == 0)
+		become(argv, output_fd);
+	return pid < 0 || waitpid(pid, &status, 0) < 0 ? -1 : status;
 }

@@ -31,7 +31,7 @@ pid_t sandbox_keeper(const struct entry *sandbox);
 /* "starting", "running", "paused", "stopping" or "stopped". */
 const char *sandbox_state(const struct entry *sandbox);
 /*
- * Of one that does not run. It ends with the words below if a shut-down was cut short. This may
+ * Of one that does not run. It has the words below if a shut-down was cut short. This may
  * read the record anew.
  */
 const char *sandbox_stop_reason(struct entry *sandbox);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include "base/text.h"
 #include "sandbox/command.h"
@@ -183,13 +182,15 @@ static int fork_keeper(struct session *session, struct entry *sandbox,
 	return 0;
 }
 
+/* It says that it is stopping only once the guest is dead and the sandbox's files are gone. */
 static void end_own_keeper(struct session *session)
 {
 	if (!session->own_keeper)
 		return;
 	kill(session->own_keeper, KEEPER_KILL_SIGNAL);
-	waitpid(session->own_keeper, NULL, 0);
 	session->own_keeper = 0;
+	while (!session->stopping && session_take_event(session))
+		;
 }
 
 int session_launch(struct session *session, struct entry *sandbox, const struct keeper_plan *plan,

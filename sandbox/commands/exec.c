@@ -53,7 +53,7 @@ const struct command command_exec = {
 	.summary = "Run a command in a sandbox",
 	.details =
 		"The exit codes are those of 'hutch run'. What the command leaves in the background stays.",
-	.examples = "hutch exec base -- python3 --version\n"
+	.examples = "hutch exec base -- uname -a\n"
 		    "hutch exec -i -w /src --timeout 90s base -- patch -p1 <fix.diff\n",
 	.operands_min = 2,
 	.operands_max = ANY_NUMBER,

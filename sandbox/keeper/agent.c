@@ -39,6 +39,8 @@ int agent_dial(struct machine *machine, struct error *err)
 	struct monitor *monitor = &machine->monitor;
 	uint64_t pause_ns = 0;
 
+	if (machine->spare_agent_fd >= 0)
+		return take_fd(&machine->spare_agent_fd);
 	for (;;) {
 		AUTO_CLOSE int fd = jail_connect(&monitor->jail, MACHINE_VSOCK_SOCKET);
 		int accepted = fd < 0 ? error_errno(err, "cannot connect to the guest's vsock") :
@@ -49,6 +51,12 @@ int agent_dial(struct machine *machine, struct error *err)
 		if (monitor_back_off(monitor, &pause_ns, err) < 0)
 			return -1;
 	}
+}
+
+int agent_await(struct machine *machine, struct error *err)
+{
+	machine->spare_agent_fd = agent_dial(machine, err);
+	return machine->spare_agent_fd < 0 ? -1 : 0;
 }
 
 static int receive(struct monitor *monitor, int fd, void *data, size_t length, struct error *err)

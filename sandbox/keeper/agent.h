@@ -6,6 +6,8 @@
 
 /* Returns a connection on which the agent's HELLO comes next. The caller sets the timeout. */
 MUST_CHECK int agent_dial(struct machine *machine, struct error *err);
+/* Dials only to see that it answers, and keeps the connection for the next dial. */
+MUST_CHECK int agent_await(struct machine *machine, struct error *err);
 /* Makes a request of one frame, and waits for EXITED or FAILED. The caller sets the timeout. */
 MUST_CHECK int agent_call(struct machine *machine, enum agent_frame type, const struct buf *payload,
 			  struct error *err);

@@ -1,9 +1,11 @@
 #include "sandbox/keeper/cgroup.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -13,6 +15,7 @@
 #include "base/text.h"
 
 #define HIERARCHY "/sys/fs/cgroup"
+#define NAME_PREFIX "hutch-"
 #define CPU_PERIOD_US 100000
 #define EMPTYING_TIMEOUT_MS 10000
 
@@ -74,8 +77,8 @@ bool cgroup_choose(char path[PATH_MAX])
 	AUTO_CLOSE int fd = open_file(path, "cgroup.procs", O_WRONLY);
 
 	random_fill(&number, sizeof(number));
-	return fd >= 0 &&
-	       text_append(path, PATH_MAX, "%shutch-%08" PRIx32, *path ? "/" : "", number);
+	return fd >= 0 && text_append(path, PATH_MAX, "%s" NAME_PREFIX "%d-%08" PRIx32,
+				      *path ? "/" : "", getpid(), number);
 }
 
 static bool set_limit(int fd, const char *controller, const char *file, uint64_t limit)
@@ -107,6 +110,11 @@ bool cgroup_create(const char *path, const struct cgroup_limits *limits)
 	return limits_anything;
 }
 
+int cgroup_open(const char *path)
+{
+	return *path ? open_file(path, ".", O_RDONLY | O_DIRECTORY) : -1;
+}
+
 /* Of a file with a key and a number on each line. */
 static bool is_nonzero(int fd, const char *key)
 {
@@ -136,4 +144,23 @@ void cgroup_remove(const char *path)
 	       poll(&(struct pollfd){ events_fd, POLLPRI }, 1, EMPTYING_TIMEOUT_MS) > 0)
 		;
 	unlinkat(root_fd, path, AT_REMOVEDIR);
+}
+
+/* One that holds a process cannot be removed, so a mistake about its maker does no harm. */
+void cgroup_sweep(const char *path)
+{
+	DIR *parent = *path ? fdopendir(open_file(path, "..", O_RDONLY | O_DIRECTORY)) : NULL;
+	const struct dirent *child;
+
+	if (!parent)
+		return;
+	while ((child = readdir(parent))) {
+		const char *maker = text_after(child->d_name, NAME_PREFIX) ?: "";
+		char *rest;
+		long pid = strtol(maker, &rest, 10);
+
+		if (pid > 0 && *rest == '-' && kill((pid_t)pid, 0) < 0 && errno == ESRCH)
+			unlinkat(dirfd(parent), child->d_name, AT_REMOVEDIR);
+	}
+	closedir(parent);
 }

@@ -20,7 +20,11 @@ MUST_CHECK int cgroup_check_optional(struct error *err);
 MUST_CHECK bool cgroup_choose(char path[PATH_MAX]);
 /* Sets the limits whose controllers can be had. False, leaving nothing, if none can. */
 MUST_CHECK bool cgroup_create(const char *path, const struct cgroup_limits *limits);
+/* Its directory, or -1 for "". */
+MUST_CHECK int cgroup_open(const char *path);
 /* Whether the kernel has killed a process there for lack of memory. */
 bool cgroup_ran_out_of_memory(const char *path);
 /* Its processes must have been killed. NULL and "" stand for none. */
 void cgroup_remove(const char *path);
+/* Removes those beside it whose makers have ended. */
+void cgroup_sweep(const char *path);

@@ -68,3 +68,9 @@ int explain_failed_boot(struct machine *machine, struct error *err)
 	      "its console's last line: ", console->panic[0] ? console->panic : console->last_line);
 	return -1;
 }
+
+void explain_stuck_shutdown(const struct machine *machine, struct error *reason)
+{
+	text_append(reason->message, sizeof(reason->message), SANDBOX_WAS_KILLED);
+	quote(reason, "its console's last line: ", machine->monitor.console.last_line);
+}

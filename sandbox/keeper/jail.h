@@ -22,7 +22,7 @@ bool jail_can_have_own_uid(void);
 /* Replaces any that a killed keeper has left. The root is empty, and ready for files. */
 MUST_CHECK int jail_create(struct jail *jail, const struct entry *sandbox, const char *program,
 			   struct error *err);
-/* Its monitor must have ended. */
+/* Its monitor must have been killed. */
 void jail_remove(struct jail *jail);
 
 /* Lets the monitor write to an entry's file, under a name in its root; and takes the name away. */

@@ -153,14 +153,20 @@ static bool store_may_be_in_memory(const struct keeper *keeper)
 }
 
 /* While a live snapshot is written, each of the guest's pages may exist twice. */
+static uint64_t memory_limit_mib(const struct keeper *keeper)
+{
+	uint64_t ram_mib = spec_number(keeper, "memory_mib");
+	uint64_t files_mib =
+		store_may_be_in_memory(keeper) ? ram_mib + spec_number(keeper, "disk_mib") : 0;
+
+	return 2 * ram_mib + files_mib + MONITOR_MEMORY_MIB;
+}
+
 static int make_cgroup(struct keeper *keeper, struct error *err)
 {
 	const struct cgroup_limits limits = {
 		.cpus = spec_number(keeper, "cpus"),
-		.memory_bytes =
-			store_may_be_in_memory(keeper) ?
-				INT64_MAX :
-				(2 * spec_number(keeper, "memory_mib") + MONITOR_MEMORY_MIB) * MIB,
+		.memory_bytes = memory_limit_mib(keeper) * MIB,
 		.threads = 2 * spec_number(keeper, "cpus") + MONITOR_THREADS,
 	};
 	char *cgroup = keeper->machine.cgroup;
@@ -242,8 +248,7 @@ static void shut_guest_down(struct keeper *keeper, struct ending *ending)
 	announce(keeper, ending);
 	if ((keeper->is_paused && machine_set_paused(machine, false, &ignored) < 0) ||
 	    !agent_shut_down(machine, ending->grace_ms))
-		text_append(ending->reason.message, sizeof(ending->reason.message),
-			    SANDBOX_WAS_KILLED);
+		explain_stuck_shutdown(machine, &ending->reason);
 }
 
 static void clear_up(struct keeper *keeper, bool remove, const struct error *reason)
@@ -264,6 +269,25 @@ static void clear_up(struct keeper *keeper, bool remove, const struct error *rea
 		(void)!keeper_set_state(keeper, "stopped", &ignored);
 }
 
+/* The kernel takes longer to free a dead machine than all the rest, and `hutch run` need not wait.
+ */
+static void vanish(struct keeper *keeper, const struct ending *ending)
+{
+	struct machine *machine = &keeper->machine;
+	struct error ignored;
+
+	services_stop(keeper);
+	monitor_kill(&machine->monitor);
+	(void)!entry_remove(keeper->sandbox, &ignored);
+	entry_close(keeper->sandbox);
+	announce(keeper, ending);
+
+	/* From here on no record names the cgroup, so a kill would leave it to the next sweep. */
+	machine_kill(machine);
+	cgroup_sweep(machine->cgroup);
+	cgroup_remove(machine->cgroup);
+}
+
 /* Returns -1 if the sandbox did not start. */
 static int keep(struct keeper *keeper, const struct keeper_plan *plan, int client_fd,
 		struct error *err)
@@ -280,14 +304,15 @@ static int keep(struct keeper *keeper, const struct keeper_plan *plan, int clien
 	clients_add(keeper, client_fd);
 	serve(keeper, &ending);
 	clients_stop_listening(keeper);
-
-	bool is_graceful = ending.grace_ms && !plan->is_transient;
-
-	if (is_graceful)
+	if (plan->is_transient) {
+		vanish(keeper, &ending);
+	} else if (ending.grace_ms) {
 		shut_guest_down(keeper, &ending);
-	clear_up(keeper, plan->is_transient, &ending.reason);
-	if (!is_graceful)
+		clear_up(keeper, false, &ending.reason);
+	} else {
+		clear_up(keeper, false, &ending.reason);
 		announce(keeper, &ending);
+	}
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "sandbox/cache.h"
 #include "sandbox/host.h"
 #include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/rest.h"
 #include "sandbox/record.h"
@@ -24,8 +25,11 @@
 #define PATIENCE_MS 60000
 #define PATIENCE_PER_CPU_OR_GIB_MS 5000
 
-/* A panic resets the machine at once, which ends the monitor. Only errors reach the console. */
-#define KERNEL_ARGUMENTS "quiet panic=-1 swiotlb=noforce"
+/*
+ * A panic resets the machine at once, which ends the monitor. Only errors reach the console. Free
+ * memory is reported in runs of 256 KiB: with the default 4 MiB, the last 128 MiB never would be.
+ */
+#define KERNEL_ARGUMENTS "quiet panic=-1 swiotlb=noforce page_reporting.page_reporting_order=6"
 #define INIT_ARGUMENTS "--image /dev/vda --disk /dev/vdb --egress"
 
 /* Leaves room for the two that a merge adds on its way. */
@@ -59,7 +63,8 @@ static void serve_background(struct watch *watch, uint32_t events)
 int machine_init(struct machine *machine, struct entry *sandbox, struct loop *loop,
 		 const sigset_t *interrupts, struct error *err)
 {
-	*machine = (struct machine){ sandbox, loop, .layers_max = LAYERS_MAX_HIGHEST };
+	*machine = (struct machine){ sandbox, loop, .layers_max = LAYERS_MAX_HIGHEST,
+				     .spare_agent_fd = -1 };
 	monitor_init(&machine->monitor, interrupts, &machine->background);
 	if (loop_init(&machine->background, err) < 0)
 		return -1;
@@ -78,6 +83,7 @@ int machine_init(struct machine *machine, struct entry *sandbox, struct loop *lo
 
 void machine_kill(struct machine *machine)
 {
+	close_fd(&machine->spare_agent_fd);
 	monitor_destroy(&machine->monitor);
 }
 
@@ -101,7 +107,10 @@ static int start_monitor(struct machine *machine, struct buf *binds, struct erro
 	if (jail_create(&monitor->jail, machine->sandbox, basename(installation->vmm), err) < 0 ||
 	    jail_lend(&monitor->jail, machine->sandbox, top, top, err) < 0)
 		return -1;
-	return monitor_start(monitor, machine->loop, installation, binds, machine->cgroup, err);
+
+	AUTO_CLOSE int cgroup_fd = cgroup_open(machine->cgroup);
+
+	return monitor_start(monitor, machine->loop, installation, binds, cgroup_fd, err);
 }
 
 static json_t *layer_paths(const struct layers *layers, unsigned int count)
@@ -191,11 +200,9 @@ int machine_boot(struct machine *machine, struct error *err)
 	monitor_add_bind(&binds, "%s:/" INITRD_FILE, machine->installation.initrd);
 	if (start_monitor(machine, &binds, err) < 0)
 		return -1;
-
-	AUTO_CLOSE int agent_fd =
-		configure_and_start(machine, err) < 0 ? -1 : agent_dial(machine, err);
-
-	return agent_fd < 0 ? explain_failed_boot(machine, err) : 0;
+	if (configure_and_start(machine, err) < 0 || agent_await(machine, err) < 0)
+		return explain_failed_boot(machine, err);
+	return 0;
 }
 
 int machine_restore(struct machine *machine, struct error *err)
@@ -219,7 +226,7 @@ int machine_restore(struct machine *machine, struct error *err)
 	if (rest_request(&machine->monitor, "PUT", "/snapshot/load", load, err) < 0)
 		return -1;
 	sandbox_drop_memory(machine->sandbox);
-	return 0;
+	return agent_await(machine, err) < 0 ? explain_loss(machine, err) : 0;
 }
 
 int machine_set_paused(struct machine *machine, bool paused, struct error *err)

@@ -22,6 +22,7 @@ struct machine {
 
 	struct monitor monitor;
 	struct layers layers;
+	int spare_agent_fd; /* see agent_await() */
 };
 
 /* Afterwards, even if it fails, machine_kill() can be called. */
@@ -30,7 +31,7 @@ MUST_CHECK int machine_init(struct machine *machine, struct entry *sandbox, stru
 /* Ends the monitor at once. The machine can then be started again. */
 void machine_kill(struct machine *machine);
 
-/* From the sandbox's disk, and until the agent listens. */
+/* From the sandbox's disk. This and the next return once the agent listens. */
 MUST_CHECK int machine_boot(struct machine *machine, struct error *err);
 /* From the state and the memory that the sandbox has been given, which it then drops. */
 MUST_CHECK int machine_restore(struct machine *machine, struct error *err);

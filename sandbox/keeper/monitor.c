@@ -15,6 +15,13 @@
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 #define PAUSE_MAX_NS (20 * NS_PER_MS)
 
+void monitor_kill(struct monitor *monitor)
+{
+	if (monitor->pid)
+		kill(monitor->pid, SIGKILL);
+	jail_remove(&monitor->jail);
+}
+
 static void reap(struct monitor *monitor)
 {
 	if (!monitor->pid)
@@ -115,8 +122,7 @@ bool monitor_wait_for_end(struct monitor *monitor)
 }
 
 static void list_arguments(struct buf *strings, const struct jail *jail,
-			   const struct installation *installation, const struct buf *binds,
-			   const char *cgroup)
+			   const struct installation *installation, const struct buf *binds)
 {
 	static const char *const fixed[] = {
 		("--id=" JAIL_ID),
@@ -138,17 +144,14 @@ static void list_arguments(struct buf *strings, const struct jail *jail,
 	} else {
 		monitor_add_argument(strings, "--rootless");
 	}
-	if (*cgroup) {
-		monitor_add_argument(strings, "--cgroup-version=2");
-		monitor_add_argument(strings, "--parent-cgroup=%s", cgroup);
-	}
 	buf_append(strings, binds->data, binds->length);
 	strings->failed |= binds->failed;
 	ARRAY_FOR_EACH(argument, fixed)
 		monitor_add_argument(strings, "%s", *argument);
 }
 
-static int run_jailer(struct monitor *monitor, const struct buf *strings, struct error *err)
+static int run_jailer(struct monitor *monitor, const struct buf *strings, int cgroup_fd,
+		      struct error *err)
 {
 	const char *text = (const char *)strings->data;
 	AUTO_BUF struct buf list = { 0 };
@@ -163,7 +166,7 @@ static int run_jailer(struct monitor *monitor, const struct buf *strings, struct
 	monitor->console_fd = ends[0];
 
 	AUTO_CLOSE int writer = ends[1];
-	int status = child_run(argv, writer);
+	int status = child_run(argv, writer, cgroup_fd);
 
 	if (status < 0)
 		return error_errno(err, "cannot run %s", argv[0]);
@@ -203,16 +206,16 @@ void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct lo
 }
 
 int monitor_start(struct monitor *monitor, struct loop *loop,
-		  const struct installation *installation, const struct buf *binds,
-		  const char *cgroup, struct error *err)
+		  const struct installation *installation, const struct buf *binds, int cgroup_fd,
+		  struct error *err)
 {
 	AUTO_BUF struct buf arguments = { 0 };
 
 	monitor->interrupt_fd = signalfd(-1, monitor->interrupts, SFD_CLOEXEC);
 	if (monitor->interrupt_fd < 0)
 		return error_errno(err, "cannot watch for signals");
-	list_arguments(&arguments, &monitor->jail, installation, binds, cgroup);
-	if (run_jailer(monitor, &arguments, err) < 0 ||
+	list_arguments(&arguments, &monitor->jail, installation, binds);
+	if (run_jailer(monitor, &arguments, cgroup_fd, err) < 0 ||
 	    adopt_monitor(monitor, basename(installation->vmm), err) < 0)
 		return -1;
 	if (watch_start(&monitor->console_watch, loop, monitor->console_fd, EPOLLIN,

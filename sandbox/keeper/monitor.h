@@ -42,11 +42,13 @@ void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct lo
 #define monitor_add_argument(strings, ...) \
 	(buf_printf(strings, __VA_ARGS__), buf_append(strings, "", 1))
 
-/* `cgroup` may be empty. The loop reads the console when it runs. */
+/* `cgroup_fd` may be -1. The loop reads the console when it runs. */
 MUST_CHECK int monitor_start(struct monitor *monitor, struct loop *loop,
 			     const struct installation *installation, const struct buf *binds,
-			     const char *cgroup, struct error *err);
-/* Kills it, waits for it, and removes its jail. It can then be started again. */
+			     int cgroup_fd, struct error *err);
+/* Kills it and removes its jail, without waiting. */
+void monitor_kill(struct monitor *monitor);
+/* The same, and waits for it. It can then be started again. */
 void monitor_destroy(struct monitor *monitor);
 
 /* For all the waits that follow, together. */

@@ -2,17 +2,8 @@
 
 #include "sandbox/blank_disk.h"
 #include "sandbox/cache.h"
-#include "sandbox/keeper/agent.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
-
-/* A load can succeed with a guest that then does not run. */
-static int check_alive(struct machine *machine, struct error *err)
-{
-	AUTO_CLOSE int fd = agent_dial(machine, err);
-
-	return fd < 0 ? -1 : 0;
-}
 
 static int boot_blank(struct machine *machine, struct error *err)
 {
@@ -31,10 +22,9 @@ static int start_from_cache(struct machine *machine, const json_t *inputs, struc
 
 	if (!cache_find(&cached, inputs))
 		return error_set(err, "no snapshot is cached");
-	if (sandbox_share_snapshot(&cached, machine->sandbox, err) < 0 ||
-	    machine_restore(machine, err) < 0)
+	if (sandbox_share_snapshot(&cached, machine->sandbox, err) < 0)
 		return -1;
-	return check_alive(machine, err);
+	return machine_restore(machine, err);
 }
 
 /* The monitor that wrote the snapshot could still change it, so that one runs nothing of the
@@ -45,7 +35,7 @@ static int fill_cache(struct machine *machine, json_t *inputs, struct error *err
 
 	if (entry_draft(&draft, ENTRY_CACHED, err) < 0 ||
 	    machine_set_paused(machine, true, err) < 0 || machine_save(machine, &draft, err) < 0 ||
-	    machine_resume_from(machine, &draft, err) < 0 || check_alive(machine, err) < 0)
+	    machine_resume_from(machine, &draft, err) < 0)
 		return -1;
 	return cache_publish(&draft, inputs, err);
 }

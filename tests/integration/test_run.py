@@ -71,7 +71,7 @@ class TestEveryOption:
     (["--", "sh", "-c", "echo c >/proc/sysrq-trigger"], 125, "panicked: sysrq triggered crash"),
     (["--", "sh", "-c", "poweroff -f"], 125, "shut down before the command ended"),
     (["--", "sh", "-c", HOG], 137, "out of memory and killed the command: raise --memory"),
-    (["--", "sh", "-c", f"echo 1 >/proc/sys/vm/panic_on_oom; {HOG}"], 125,
+    (["--", "sh", "-c", f"echo 2 >/proc/sys/vm/panic_on_oom; {HOG}"], 125,
      "ran out of memory: raise --memory from 48M"),
 ], ids=["timeout", "not-executable", "not-found", "panic", "power-off", "hog", "kernel-starved"])
 def test_each_way_to_end_has_its_code_and_message(hutch, args, code, message):

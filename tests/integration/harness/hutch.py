@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from harness.monitor import BUILD, DEADLINE_S
+from harness.monitor import BUILD, DEADLINE_S, wait_until
 
 # In an installation, those with a slash are under lib/hutch.
 FILES = ["hutch", "hutch-jailer", "hutch-vmm", "guest/vmlinux", "guest/initrd.img",
@@ -133,7 +133,8 @@ class Hutch:
         for name, state in self.states().items():
             assert not (self.home / "sandboxes" / name / "transient").exists(), (name, state)
             self.check("rm", name)
-        assert (self.processes(), self.litter()) == ([], [])
+        assert self.litter() == []
+        wait_until(lambda: not self.processes(), "the last keeper to end")
 
 
 def plant(hutch, entry, **members):
