@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import egress, snapshots
+from bench import egress, sandboxes, snapshots
 from bench.monitors import (BARE, BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, SCRATCH, Machine,
                             Monitor)
-from bench.places import COUNTED, LAB, NATIVE, NATIVE_SLOW, Place
+from bench.places import COUNTED, LAB, LAB_SLOW, NATIVE, NATIVE_SLOW, Place
 from bench.process import TIMEOUT_S, BenchError, Process
 
 MEMORY_MIB = 256
@@ -111,6 +111,14 @@ def diffs(sample: Callable[[int, int, Path], float]) -> tuple[Case, ...]:
                  for dirty_mib, memory_mib in ((16, 4096), (16, 128), (4, 4096), (64, 4096)))
 
 
+def costs(sample: Callable[[int, Path], sandboxes.Cost], part: str, unit: str,
+          *sizes: int) -> tuple[Case, ...]:
+    def take(size: int, directory: Path) -> float:
+        return float(getattr(sample(size, directory), part))
+
+    return tuple(Case(f"{size} {unit}", partial(take, size)) for size in sizes)
+
+
 MEASURES = {measure.name: measure for measure in (
     Measure("boot", "Spawn to Linux init", "ms", COUNTED,
             on_each(spawn_to_init, HUTCH, QEMU_MICROVM, QEMU_STRIPPED),
@@ -133,4 +141,21 @@ MEASURES = {measure.name: measure for measure in (
     Measure("download", f"Time to download {egress.SIZE_MIB} MiB", "ms", LAB,
             (Case("gateway", egress.through_gateway), Case("virtio-net", egress.over_virtio_net)),
             Target(1.42, "virtio-net")),
+    Measure("sandbox", "hutch, from start to exit", "ms", COUNTED,
+            (Case("run, warm", partial(sandboxes.run_true, ())),
+             Case("run, cold", partial(sandboxes.run_true, ("--cold",))),
+             Case("exec", sandboxes.exec_true),
+             Case("fork of 1", partial(sandboxes.fork_per_child, 1)),
+             Case("fork of 8, each", partial(sandboxes.fork_per_child, 8))),
+            Target(0.3, "run, cold")),
+    Measure("ls-time", "hutch ls, for each sandbox", "µs", NATIVE_SLOW,
+            costs(sandboxes.list_stopped, "microseconds_each", "sandboxes", 1000, 100),
+            Target(1.2, "100 sandboxes")),
+    Measure("ls-memory", "Peak memory of hutch ls", "KiB", NATIVE_SLOW,
+            costs(sandboxes.list_stopped, "peak_kib", "sandboxes", 1000, 100),
+            Target(1.2, "100 sandboxes")),
+    Measure("cp-time", "hutch cp into a sandbox, for each MiB", "µs", LAB_SLOW,
+            costs(sandboxes.copy_in, "microseconds_each", "MiB", 1024, 128), Target(1.5, "128 MiB")),
+    Measure("cp-memory", "Peak memory of hutch cp", "KiB", LAB_SLOW,
+            costs(sandboxes.copy_in, "peak_kib", "MiB", 1024, 128), Target(1.2, "128 MiB")),
 )}

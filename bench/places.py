@@ -12,6 +12,8 @@ class Place:
     # Takes the files that the monitors need, and returns what goes before the sampler's command.
     prefix: Callable[[list[str]], list[str]]
     default_runs: int
+    # Where a sample takes a minute, caches matter too little to spend a round on them.
+    warms_up: bool = True
 
 
 def in_own_network(files: list[str]) -> list[str]:
@@ -32,3 +34,4 @@ NATIVE = Place("native", in_own_network, default_runs=21)
 NATIVE_SLOW = Place("native", in_own_network, default_runs=5)
 COUNTED = Place("counted lab", in_counted_lab, default_runs=5)
 LAB = Place("lab", in_lab, default_runs=5)
+LAB_SLOW = Place("lab", in_lab, default_runs=1, warms_up=False)

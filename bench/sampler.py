@@ -15,13 +15,13 @@ def take_sample(case: Case) -> float:
 
 
 def take_samples(measure: Measure, runs: int) -> dict[str, list[float]]:
-    """The cases take turns, each round led by the next. The first round only warms caches."""
+    """The cases take turns, each round led by the next. A first round may only warm caches."""
     samples: dict[str, list[float]] = {case.name: [] for case in measure.cases}
-    for run in range(1 + runs):
+    for run in range(measure.place.warms_up + runs):
         first = run % len(measure.cases)
         for case in measure.cases[first:] + measure.cases[:first]:
             samples[case.name].append(take_sample(case))
-    return {name: values[1:] for name, values in samples.items()}
+    return {name: values[-runs:] for name, values in samples.items()}
 
 
 if __name__ == "__main__":
