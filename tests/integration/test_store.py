@@ -1,17 +1,20 @@
-"""The store, with entries that the tests write themselves. Nothing boots."""
+"""The store itself: its locks, its listings, and its format."""
 
 import contextlib
 import fcntl
 import json
 import os
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from harness.hutch import plant
-from harness.monitor import DEADLINE_S, wait_until
+from harness.monitor import BUILD, DEADLINE_S, wait_until
+
+STORES = BUILD.parent / "tests/stores"
 
 
 def test_empty_listings(hutch):
@@ -141,3 +144,24 @@ def test_commands_that_race_over_the_same_names_remove_each_once(hutch):
         outputs = list(pool.map(lambda command: hutch.check(*command), commands))
     assert not any("error" in item for output in outputs[1::3] for item in json.loads(output))
     assert not hutch.litter()
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("store", sorted(STORES.glob("*.tar.gz")), ids=lambda path: path.name)
+def test_store_of_every_release_opens_whole(hutch, store):
+    def read(name, file):
+        hutch.check("cp", f"{name}:/{file}", hutch.directory / file)
+        return (hutch.directory / file).read_text()
+
+    hutch.home.mkdir(parents=True, exist_ok=True)
+    subprocess.check_call(["tar", "--no-same-owner", "-xf", store], cwd=hutch.home)
+    assert hutch.check("image", "ls", "-q") == "tiny"
+    facts = hutch.inspect("box")
+    assert (facts["labels"], facts["env"], facts["layers"]) == ({"kept": "yes"}, ["KEPT=yes"], 2)
+
+    hutch.check("start", "box")
+    assert [read("box", file) for file in ("from-image", "first", "second")] == [
+        "image\n", "first\n", "second\n"]
+    hutch.check("create", "--name", "heir", "--snapshot", "early", "--cold")
+    assert read("heir", "first") == "first\n"
+    assert "No such file" in hutch.refusal("cp", "heir:/second", hutch.directory)
