@@ -11,6 +11,7 @@ import pytest
 
 from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
+from harness.walkthrough import run_walkthrough
 
 pytestmark = pytest.mark.linux
 
@@ -91,6 +92,34 @@ def test_timeout_ends_the_command_and_its_children_but_not_the_sandbox(shared):
 def test_shell_reads_its_input(shared):
     done = shared("shell", "box", input=b"echo $((6 * 7)); exit 3\n")
     assert (done.returncode, done.stdout) == (3, b"42\n")
+
+
+@pytest.mark.x86_64  # as only that lab has tmux
+def test_shell_in_tmux_has_the_windows_size_and_job_control_and_restores_the_terminal(shared):
+    def tmux(*args):
+        return subprocess.check_output(["tmux", "-f/dev/null", "-S", shared.directory / "tmux",
+                                        *args], env=shared.env, text=True)
+
+    def enter(keys, expected):
+        tmux("send-keys", *keys)
+        wait_until(lambda: expected in tmux("capture-pane", "-p"), repr(expected))
+
+    script = f'modes=$(stty -g); {shared.program} shell box; echo "code $?"; ' \
+             '[ $modes = $(stty -g) ] && echo restored; exec cat'
+    tmux("new-session", "-d", "-x100", "-y40", "sh", "-c", script)
+    try:
+        enter([], "#")
+        enter(["stty size", "Enter"], "40 100")
+        tmux("resize-window", "-x90", "-y35")
+        enter(["until stty size | grep 35.90; do sleep 1; done", "Enter"], "35 90\n")
+        enter(["sh -c 'echo $((6 * 7))!; exec cat'", "Enter"], "42!")
+        enter(["C-z"], "Stopped")
+        enter(["clear; fg", "Enter"], "exec cat")
+        enter(["twice", "Enter"], "twice\ntwice")
+        enter(["C-c"], "^C")
+        enter(["exit $?", "Enter"], "code 130\nrestored")
+    finally:
+        tmux("kill-server")
 
 
 def test_paused_sandbox_refuses_commands_and_then_goes_on(shared):
@@ -214,3 +243,8 @@ def test_lifetime_holds_against_a_guest_that_has_stopped_its_own_agent(hutch):
     wait_until(lambda: not hutch.processes(), "the keeper to end")
     reason = hutch.inspect("box")["stop_reason"]
     assert "time limit" in reason and "its guest killed" in reason
+
+
+def test_guide_runs_as_it_stands(monkeypatch):
+    monkeypatch.setenv("HUTCH_CGROUP", "none")
+    run_walkthrough("docs/guide.md", "From one command to many clones", timeout=4 * DEADLINE_S)
