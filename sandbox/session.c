@@ -135,18 +135,17 @@ static int exchange(struct session *session, json_t *request, int fd, json_t **r
 	return await_reply(session, reply, reply_fd, err);
 }
 
-int session_call(struct session *session, json_t *request, int fd, json_t **reply,
-		 struct error *err)
+int session_call(struct session *session, json_t *request, int fd, struct error *err)
 {
-	json_auto_t *unwanted = NULL;
+	json_auto_t *reply = NULL;
 	AUTO_CLOSE int reply_fd = -1;
 
-	return exchange(session, request, fd, reply ?: &unwanted, &reply_fd, err);
+	return exchange(session, request, fd, &reply, &reply_fd, err);
 }
 
 int session_ask(struct session *session, const char *request, struct error *err)
 {
-	return session_call(session, json_pack("{s:s}", "request", request), -1, NULL, err);
+	return session_call(session, json_pack("{s:s}", "request", request), -1, err);
 }
 
 int session_dial(struct session *session, struct error *err)

@@ -28,7 +28,7 @@ static int save(const char *name, const char *snapshot, struct entry *draft, str
 		return -1;
 	if (session_call(&session,
 			 json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
-			 draft->fd, NULL, err) < 0)
+			 draft->fd, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", name);
 	if (record_set(draft->record, "sandbox", json_string(name), err) < 0)
 		return -1;

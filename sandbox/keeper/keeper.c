@@ -185,11 +185,23 @@ static void start_lifetime(uint64_t lifetime_ms)
 	setitimer(ITIMER_REAL, &timer, NULL);
 }
 
+/* Its disk outlasts a state that is damaged, or that another host's processor has made. */
+static int restore(struct machine *machine, struct error *err)
+{
+	if (machine_restore(machine, err) == 0)
+		return 0;
+	if (err->code != EINTR &&
+	    record_text(json_object_get(machine->sandbox->record, "origin"), "snapshot"))
+		text_append(err->message, sizeof(err->message),
+			    "; --cold boots the snapshot's disk instead");
+	return -1;
+}
+
 static int start(struct keeper *keeper, const struct keeper_plan *plan, struct error *err)
 {
 	static int (*const ways[])(struct machine * machine, struct error * err) = {
 		[KEEPER_BOOT] = machine_boot,
-		[KEEPER_RESTORE] = machine_restore,
+		[KEEPER_RESTORE] = restore,
 		[KEEPER_WARM] = warm_start,
 	};
 

@@ -71,6 +71,9 @@ def test_snapshot_outlives_its_sandbox_and_what_is_made_from_it_outlives_it(hutc
     assert json.loads(hutch.check("snapshots", "describe", "ready"))["layers"] == 1
 
     hutch.check("create", "--name", "heir", "--snapshot", "ready")
+    (hutch.home / "snapshots/ready/state").unlink()
+    (hutch.home / "snapshots/ready/state").write_bytes(b"damaged")
+    assert "; --cold boots the snapshot's disk" in hutch.refusal("create", "--snapshot", "ready")
     hutch.check("snapshots", "rm", "ready")
     assert hutch.sh("heir", f"{ASK}; {FROM_DISK}") == f"{secret}\nshared"
     hutch.check("stop", "heir")
