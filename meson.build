@@ -104,6 +104,7 @@ subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 
 subdir('tests/bare')
+subdir('tests/exhaustive')
 subdir('tests/guest')
 subdir('tests/integration')
 subdir('tests/probe')
