@@ -9,7 +9,7 @@
 #define EXIT_TIMED_OUT 124
 #define EXIT_HUTCH_FAILED 125
 
-#define COMMAND_OPTION_TABLES 8
+#define COMMAND_OPTION_TABLES 10
 #define ANY_NUMBER INT_MAX
 
 struct command {

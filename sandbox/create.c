@@ -64,10 +64,14 @@ static int set_disk(void *field, const char *value, struct error *err)
 	return 0;
 }
 
-const struct option_spec create_machine_options[] = {
+const struct option_spec create_source_options[] = {
 	{ "image", "IMAGE", option_string, SETTING(image),
 	  "An image's name, or a registry reference (default: a small one)" },
 	{ "snapshot", "SNAPSHOT", option_string, SETTING(snapshot), "Go on from a snapshot" },
+	{ 0 },
+};
+
+const struct option_spec create_machine_options[] = {
 	{ "cpus", "N", set_cpus, SETTING(cpus), "Processors, up to 32 (default: 1)" },
 	{ "memory", "SIZE", set_memory, SETTING(memory_mib), "Memory (default: 512M)" },
 	{ "disk", "SIZE", set_disk, SETTING(disk_mib), "Room for changes (default: 10G)" },

@@ -4,7 +4,8 @@
 #include "sandbox/session.h"
 #include "sandbox/settings.h"
 
-/* What it is made from, and its size; and what even a clone may choose for itself. */
+/* What it is made from; its size; and what even a clone may choose for itself. */
+extern const struct option_spec create_source_options[];
 extern const struct option_spec create_machine_options[];
 extern const struct option_spec create_own_options[];
 

@@ -221,6 +221,7 @@ int execute(struct session *session, char *const *argv, const struct settings *s
 		.start_timeout_ms = START_TIMEOUT_MS,
 		.timeout_ms = timeout_ms,
 		.grace_ms = GRACE_MS,
+		.kill_on_signal = settings->kill_on_signal,
 	};
 
 	session->show_hint = show_hint;

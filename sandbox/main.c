@@ -36,6 +36,7 @@ static const struct command *const commands[] = {
 	&command_disk_merge,
 	&command_disk_flatten,
 	&command_disk_describe,
+	&command_mcp,
 	&command_doctor,
 };
 /* clang-format on */

@@ -398,7 +398,7 @@ static void grace_is_over(struct timer *timer)
 
 static void forward_signal(struct relay *relay, int signal)
 {
-	if (relay->phase != RUNNING) {
+	if (relay->phase != RUNNING || relay->command->kill_on_signal) {
 		kill_command(relay, RELAY_INTERRUPTED, RELAY_SIGNAL_BASE + signal);
 		return;
 	}

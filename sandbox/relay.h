@@ -29,6 +29,8 @@ struct relay_command {
 	bool make_directory;	      /* if it does not exist */
 	const char *user; /* USER[:GROUP], by name or number; NULL for the agent's own */
 	bool pass_input;  /* otherwise standard input is left unread */
+	/* A signal is not passed on, but kills the command and its descendants at once. */
+	bool kill_on_signal;
 	/* A bit for each standard stream to put on a terminal. Keys typed there pass raw. */
 	unsigned int terminal_streams;
 

@@ -148,6 +148,17 @@ int session_ask(struct session *session, const char *request, struct error *err)
 	return session_call(session, json_pack("{s:s}", "request", request), -1, err);
 }
 
+int session_save(struct session *session, const char *snapshot, struct entry *draft,
+		 struct error *err)
+{
+	if (session_call(session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
+			 draft->fd, err) < 0)
+		return error_prefix(err, "cannot save sandbox '%s'", session->name);
+	if (record_set(draft->record, "sandbox", json_string(session->name), err) < 0)
+		return -1;
+	return record_set(draft->record, "spec", json_incref(session->spec), err);
+}
+
 int session_dial(struct session *session, struct error *err)
 {
 	json_auto_t *reply = NULL;

@@ -33,6 +33,9 @@ void session_close(struct session *session);
 MUST_CHECK int session_call(struct session *session, json_t *request, int fd, struct error *err);
 /* A request that is only a name. */
 MUST_CHECK int session_ask(struct session *session, const char *request, struct error *err);
+/* Fills the draft of a snapshot. That is to have this name, or with NULL is for a fork. */
+MUST_CHECK int session_save(struct session *session, const char *snapshot, struct entry *draft,
+			    struct error *err);
 /* Returns a new connection to the guest's agent. */
 MUST_CHECK int session_dial(struct session *session, struct error *err);
 

@@ -45,4 +45,11 @@ struct settings {
 	const char *entrypoint;
 	bool interactive;
 	bool terminal;
+	bool kill_on_signal; /* which no option sets */
+
+	/* What an MCP server grants, besides those. */
+	struct option_list images;
+	uint64_t sandboxes_max, snapshots_max;
+	uint64_t output_max;
+	uint64_t exec_timeout_ms;
 };

@@ -9,6 +9,7 @@ extern const struct command command_doctor;
 extern const struct command command_exec, command_shell;
 extern const struct command command_pause, command_resume, command_stop, command_start, command_rm;
 extern const struct command command_ls, command_inspect;
+extern const struct command command_mcp;
 extern const struct command command_policy;
 extern const struct command command_run, command_create;
 extern const struct command command_snapshot, command_fork;

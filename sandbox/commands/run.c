@@ -93,8 +93,9 @@ const struct command command_run = {
 		    "hutch run --snapshot ready -w /src -- python3 -m unittest\n",
 	.operands_max = ANY_NUMBER,
 	.takes_guest_command = true,
-	.options = { create_own_options, create_machine_options, network_options, mount_options,
-		     execute_stream_options, execute_context_options, run_options },
+	.options = { create_own_options, create_source_options, create_machine_options,
+		     network_options, mount_options, execute_stream_options,
+		     execute_context_options, run_options },
 	.run = run,
 };
 
@@ -106,7 +107,7 @@ const struct command command_create = {
 		"At its time limit it is stopped, and keeps its disk.",
 	.examples = "hutch create --name base --image py --memory 1G\n"
 		    "hutch create --snapshot ready --timeout 1h --label job=42\n",
-	.options = { create_own_options, create_machine_options, network_options, mount_options,
-		     execute_context_options },
+	.options = { create_own_options, create_source_options, create_machine_options,
+		     network_options, mount_options, execute_context_options },
 	.run = create,
 };

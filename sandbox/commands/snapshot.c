@@ -26,13 +26,7 @@ static int save(const char *name, const char *snapshot, struct entry *draft, str
 
 	if (session_open(&session, name, err) < 0 || entry_draft(draft, ENTRY_SNAPSHOT, err) < 0)
 		return -1;
-	if (session_call(&session,
-			 json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
-			 draft->fd, err) < 0)
-		return error_prefix(err, "cannot save sandbox '%s'", name);
-	if (record_set(draft->record, "sandbox", json_string(name), err) < 0)
-		return -1;
-	return record_set(draft->record, "spec", json_incref(session.spec), err);
+	return session_save(&session, snapshot, draft, err);
 }
 
 static int snapshot(const struct settings *settings, struct error *err)

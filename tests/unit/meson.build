@@ -36,6 +36,7 @@ unit_tests = {
   'layer_model': layer_rig_dep,
   'log': base_dep,
   'loop': base_dep,
+  'mcp': sandbox_dep,
   'metrics': base_dep,
   'mmds_http': devices_dep,
   'mmds_link': devices_dep,
