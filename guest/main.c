@@ -15,6 +15,7 @@
 #include "guest/egress/egress.h"
 #include "guest/keyboard.h"
 #include "guest/mounts.h"
+#include "guest/preload.h"
 #include "guest/protocol.h"
 #include "guest/root.h"
 #include "guest/shutdown.h"
@@ -61,6 +62,7 @@ static const struct option_spec options[] = {
 static const struct request_kind requests[] = {
 	{ AGENT_ASSIGN, "ASSIGN", assign_serve },
 	{ AGENT_SHUT_DOWN, "SHUT_DOWN", shutdown_serve },
+	{ AGENT_PRELOAD, "PRELOAD", preload_serve },
 	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
 	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
 	{ AGENT_MOUNTS, "MOUNTS", mounts_serve },

@@ -25,6 +25,7 @@ hutch_init = executable(
   'dial.c',
   'keyboard.c',
   'main.c',
+  'preload.c',
   'root.c',
   'shutdown.c',
   'system.c',

@@ -29,6 +29,7 @@ enum agent_frame {
 	/* From the host, since version 2: each is a whole request, in place of a command. */
 	AGENT_ASSIGN = 7, /* the time: seconds low, high, nanoseconds; SEED, HOST NAME */
 	AGENT_SHUT_DOWN = 8,
+	AGENT_PRELOAD = 14,
 	/* After AGENT_STARTED, these two carry the frames of base/formats/tree.h: 40 to 47. */
 	AGENT_COPY_IN = 12,  /* DESTINATION, a NUL, the source's NAME, a NUL, USER[:GROUP] */
 	AGENT_COPY_OUT = 13, /* PATH */

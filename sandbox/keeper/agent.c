@@ -124,7 +124,7 @@ int agent_call(struct machine *machine, enum agent_frame type, const struct buf 
 	return await_answer(&machine->monitor, fd, err);
 }
 
-int agent_assign(struct machine *machine, struct error *err)
+int agent_assign(struct machine *machine, const char *name, struct error *err)
 {
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME);
 	AUTO_BUF struct buf payload = { 0 };
@@ -134,7 +134,7 @@ int agent_assign(struct machine *machine, struct error *err)
 	buf_append_le(&payload, now_ns / NS_PER_S, 2 * FRAME_WORD);
 	buf_append_le(&payload, now_ns % NS_PER_S, FRAME_WORD);
 	buf_append(&payload, seed, sizeof(seed));
-	buf_append(&payload, machine->sandbox->name, strlen(machine->sandbox->name));
+	buf_append(&payload, name, strlen(name));
 	monitor_set_timeout(&machine->monitor, machine->patience_ms);
 	return agent_call(machine, AGENT_ASSIGN, &payload, err);
 }

@@ -12,7 +12,7 @@ MUST_CHECK int agent_await(struct machine *machine, struct error *err);
 MUST_CHECK int agent_call(struct machine *machine, enum agent_frame type, const struct buf *payload,
 			  struct error *err);
 
-/* Gives the guest its sandbox's name, the time, and randomness that no clone shares. */
-MUST_CHECK int agent_assign(struct machine *machine, struct error *err);
+/* Gives the guest a host name, the time, and randomness that no clone shares. */
+MUST_CHECK int agent_assign(struct machine *machine, const char *name, struct error *err);
 /* Whether the guest has shut down in time. */
 bool agent_shut_down(struct machine *machine, uint64_t timeout_ms);

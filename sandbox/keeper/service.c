@@ -8,7 +8,7 @@
 
 static int assign_identity(struct keeper *keeper, struct error *err)
 {
-	return agent_assign(&keeper->machine, err);
+	return agent_assign(&keeper->machine, keeper->sandbox->name, err);
 }
 
 /* In the order in which they start. */

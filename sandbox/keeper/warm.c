@@ -2,6 +2,7 @@
 
 #include "sandbox/blank_disk.h"
 #include "sandbox/cache.h"
+#include "sandbox/keeper/agent.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 
@@ -27,13 +28,21 @@ static int start_from_cache(struct machine *machine, const json_t *inputs, struc
 	return machine_restore(machine, err);
 }
 
+/* What every start does costs less the second time, when the files are in the guest's memory. */
+static int rehearse(struct machine *machine, struct error *err)
+{
+	if (agent_assign(machine, "hutch", err) < 0)
+		return -1;
+	return agent_call(machine, AGENT_PRELOAD, &(struct buf){ 0 }, err);
+}
+
 /* The monitor that wrote the snapshot could still change it, so that one runs nothing of the
  * user's. */
 static int fill_cache(struct machine *machine, json_t *inputs, struct error *err)
 {
 	AUTO_ENTRY struct entry draft = { 0 };
 
-	if (entry_draft(&draft, ENTRY_CACHED, err) < 0 ||
+	if (entry_draft(&draft, ENTRY_CACHED, err) < 0 || rehearse(machine, err) < 0 ||
 	    machine_set_paused(machine, true, err) < 0 || machine_save(machine, &draft, err) < 0 ||
 	    machine_resume_from(machine, &draft, err) < 0)
 		return -1;

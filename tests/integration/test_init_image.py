@@ -99,6 +99,18 @@ def test_assignment_sets_the_clock(guest):
         assert 0 <= int(guest.check("date +%s")) - seconds < 600
 
 
+def test_shell_needs_nothing_of_the_image_after_a_preload(guest):
+    def reads_of_the_image():
+        return int(guest.check("read reads rest </sys/block/vda/stat; echo $reads"))
+
+    guest.check("echo 1 >/proc/sys/vm/drop_caches")
+    before = reads_of_the_image()
+    assert guest.request(Frame.PRELOAD).status == 0
+    preloaded = reads_of_the_image()
+    guest.check("md5sum /bin/sh /etc/passwd")
+    assert before < preloaded == reads_of_the_image()
+
+
 @pytest.mark.parametrize("name", [b"", b"x" * 65, b"two\nlines", b"a\0b"])
 def test_bad_name_is_refused(guest, name):
     assert "refuses ASSIGN" in guest.request(Frame.ASSIGN, assignment(name)).failure
