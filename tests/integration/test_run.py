@@ -23,6 +23,7 @@ READY = ["sh", "-c", "echo ready; exec sleep 1000"]
 HOG = "echo 1 >/proc/sys/vm/overcommit_memory; exec dd if=/dev/zero of=/dev/null bs=1G"
 
 
+@pytest.mark.smoke
 def test_headline_command_prints_linux_and_exits_7_without_root(hutch):
     if os.geteuid() == 0:
         hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))

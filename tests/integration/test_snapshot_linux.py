@@ -203,6 +203,7 @@ def test_diff_has_both_sides_of_3_gib_where_x86_has_a_hole(origin, clone, snapsh
     assert clone(diff.with_memory(merged)).check("md5sum </tmp/data") == digest
 
 
+@pytest.mark.smoke
 def test_live_clone_misses_the_later_writes_of_its_parent_and_siblings(clone, snapshots):
     parent = clone()
     parent.check("echo before >/tmp/file")
