@@ -114,3 +114,4 @@ install_data('README.md', install_dir: 'share/doc/hutch')
 install_data('api/openapi.yaml', install_dir: 'share/doc/hutch/api')
 
 subdir('tests/unit')
+subdir('tests/fuzz')

@@ -7,6 +7,18 @@
 
 #define SETTLE_ROUNDS_MAX 100000
 #define WAIT_MS 30000
+#define GUARD_SIZE MIB
+
+/* Between guards, as the monitor's is: a sanitizer does not watch the edges of a mapping. */
+static uint8_t *map_ram(void)
+{
+	uint8_t *start = mmap(NULL, DRIVER_RAM_SIZE + 2 * GUARD_SIZE, PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	ck_assert(start != MAP_FAILED);
+	ck_assert(mprotect(start + GUARD_SIZE, DRIVER_RAM_SIZE, PROT_READ | PROT_WRITE) == 0);
+	return start + GUARD_SIZE;
+}
 
 static void attach(struct driver *driver, struct virtio_dev *dev)
 {
@@ -27,8 +39,7 @@ struct driver *driver_attach(struct virtio_dev *dev)
 	ck_assert(driver && dev);
 	driver->mem = (struct guest_mem){
 		.page_size = (uint64_t)getpagesize(),
-		.host = mmap(NULL, DRIVER_RAM_SIZE, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		.host = map_ram(),
 		.size = DRIVER_RAM_SIZE,
 		.regions = { { 0, DRIVER_RAM_SIZE } },
 		.region_count = 1,
@@ -45,7 +56,7 @@ void driver_free(struct driver *driver)
 	destroy_device(driver);
 	loop_destroy(&driver->loop);
 	close(driver->irq_fd);
-	munmap(driver->mem.host, DRIVER_RAM_SIZE);
+	munmap(driver->mem.host - GUARD_SIZE, DRIVER_RAM_SIZE + 2 * GUARD_SIZE);
 	free(driver->mem.dirty);
 	free(driver);
 }

@@ -1,0 +1,1 @@
+"""Fuzz targets for everything that parses untrusted bytes. See docs/fuzzing.md."""
