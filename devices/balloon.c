@@ -82,7 +82,7 @@ static void take_report(struct balloon *balloon, struct virtq_request *req)
 void balloon_command_hinting(struct balloon *balloon, uint32_t command)
 {
 	balloon->report.host_command = command;
-	balloon->space.free_page_hint_cmd_id = htole32(command);
+	virtio_set_config(&balloon->dev, balloon->space.free_page_hint_cmd_id, htole32(command));
 	virtio_config_changed(&balloon->dev);
 }
 

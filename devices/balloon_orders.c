@@ -30,7 +30,8 @@ static int give_order(struct virtio_dev *dev, struct order order, struct error *
 
 static void resize(struct balloon *balloon, uint32_t amount_mib)
 {
-	balloon->space.num_pages = htole32(amount_mib * BALLOON_PAGES_PER_MIB);
+	virtio_set_config(&balloon->dev, balloon->space.num_pages,
+			  htole32(amount_mib * BALLOON_PAGES_PER_MIB));
 	virtio_config_changed(&balloon->dev);
 }
 

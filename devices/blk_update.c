@@ -22,7 +22,7 @@ static int swap_file(struct blk *blk, struct blk_config *config, const char *pat
 	blk_disk_close(&blk->disk);
 	blk->disk = disk;
 	*config = changed;
-	blk->config.capacity = htole64(disk.sectors);
+	virtio_set_config(&blk->dev, blk->config.capacity, htole64(disk.sectors));
 	virtio_config_changed(&blk->dev);
 	return 0;
 }

@@ -15,6 +15,7 @@ void virtio_init(struct virtio_dev *dev, const struct virtio_ops *ops, unsigned 
 	dev->ops = ops;
 	dev->offered_features = BIT(VIRTIO_F_VERSION_1) | BIT(VIRTIO_RING_F_EVENT_IDX) |
 				BIT(VIRTIO_RING_F_INDIRECT_DESC);
+	pthread_mutex_init(&dev->config_lock, NULL);
 	dev->queue_count = queue_count;
 	for (unsigned int i = 0; i < queue_count; i++)
 		dev->queues[i].dev = dev;
@@ -32,7 +33,6 @@ void virtio_interrupt(struct virtio_dev *dev, uint32_t cause)
 
 void virtio_config_changed(struct virtio_dev *dev)
 {
-	dev->config_generation++;
 	virtio_interrupt(dev, VIRTIO_MMIO_INT_CONFIG);
 }
 

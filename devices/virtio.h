@@ -71,6 +71,7 @@ struct virtio_dev {
 	uint64_t offered_features;
 	const void *config; /* its configuration space, which the guest reads */
 	size_t config_size;
+	pthread_mutex_t config_lock; /* see virtio_set_config() */
 	unsigned int queue_count;
 	struct virtq queues[VIRTIO_QUEUES_MAX];
 
@@ -97,6 +98,18 @@ static inline bool virtio_has(const struct virtio_dev *dev, unsigned int feature
 
 /* `cause` is VIRTIO_MMIO_INT_VRING or VIRTIO_MMIO_INT_CONFIG. */
 void virtio_interrupt(struct virtio_dev *dev, uint32_t cause);
+
+/*
+ * Changes a field of the configuration space, which a vCPU may be reading, and the generation with
+ * it. Only write_config() and reset() may write there directly, as the vCPUs wait for those.
+ */
+#define virtio_set_config(dev, field, value)               \
+	do {                                               \
+		pthread_mutex_lock(&(dev)->config_lock);   \
+		(field) = (value);                         \
+		(dev)->config_generation++;                \
+		pthread_mutex_unlock(&(dev)->config_lock); \
+	} while (0)
 
 /* Tells the driver that the configuration space has changed. Any thread may. */
 void virtio_config_changed(struct virtio_dev *dev);

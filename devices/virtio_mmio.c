@@ -267,10 +267,13 @@ static uint64_t read_config(struct virtio_dev *dev, uint64_t offset, unsigned in
 {
 	uint64_t value = 0;
 
-	if (range_fits(offset, size, dev->config_size))
-		memcpy(&value, (const char *)dev->config + offset, size);
-	else
+	if (!range_fits(offset, size, dev->config_size)) {
 		metric_count(&dev->metrics.cfg_fails);
+		return 0;
+	}
+	pthread_mutex_lock(&dev->config_lock);
+	memcpy(&value, (const char *)dev->config + offset, size);
+	pthread_mutex_unlock(&dev->config_lock);
 	return le64toh(value);
 }
 
