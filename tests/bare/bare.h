@@ -3,7 +3,8 @@
  * user mode at once, so it runs at full speed even where KVM has to emulate a guest's kernel mode.
  *
  * It prints one line, runs the commands in its argument bare="COMMAND; COMMAND...", and resets.
- * A command is a name and numbers. It answers with one line, which starts with "NAME:".
+ * Under hutch, which picks the arguments, the name of the initrd's first file can stand for that
+ * one. A command is a name and numbers. It answers with one line, which starts with "NAME:".
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct command {
 
 /* Each list ends with an empty row. */
 extern const struct command memory_commands[], device_commands[], vsock_commands[], arch_commands[];
-extern const struct command balloon_commands[];
+extern const struct command balloon_commands[], hostile_commands[];
 
 /* What the loader handed over. */
 struct boot_info {

@@ -65,8 +65,8 @@ static const struct command basic_commands[] = {
 };
 
 static const struct command *const command_lists[] = {
-	basic_commands, memory_commands,  device_commands,
-	vsock_commands, balloon_commands, arch_commands,
+	basic_commands,	  memory_commands, device_commands,  vsock_commands,
+	balloon_commands, arch_commands,   hostile_commands,
 };
 
 static bool ends_script(char c)
@@ -119,6 +119,9 @@ void bare_main(void)
 {
 	const char *script = find_after(boot_info.cmdline, "bare=\"");
 
+	if (!script && boot_info.initrd_size)
+		script = find_after(arch_map(boot_info.initrd_address, boot_info.initrd_size),
+				    "bare=\"");
 	print("started: %s\n", boot_info.protocol);
 	if (script)
 		run_script(script);

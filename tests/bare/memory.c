@@ -9,6 +9,15 @@ static void read_32(const uint64_t *arguments)
 	print(" 0x%lx", (uint64_t)((volatile uint32_t *)arch_map(arguments[0], 4))[0]);
 }
 
+/* ADDRESS. Reads it until it changes. */
+static void watch_32(const uint64_t *arguments)
+{
+	volatile uint32_t *word = arch_map(arguments[0], 4);
+
+	for (uint32_t first = *word; *word == first;)
+		;
+}
+
 /* ADDRESS VALUE */
 static void write_8(const uint64_t *arguments)
 {
@@ -47,6 +56,11 @@ static void crc(const uint64_t *arguments)
 }
 
 const struct command memory_commands[] = {
-	{ "crc", 2, crc },	    { "fill", 3, fill },      { "read32", 1, read_32 },
-	{ "write32", 2, write_32 }, { "write8", 2, write_8 }, { 0 },
+	{ "crc", 2, crc },
+	{ "fill", 3, fill },
+	{ "read32", 1, read_32 },
+	{ "watch32", 1, watch_32 },
+	{ "write32", 2, write_32 },
+	{ "write8", 2, write_8 },
+	{ 0 },
 };

@@ -12,9 +12,16 @@ bare_args = [
 bare_script = files(arch / 'link.ld')
 bare_options = ['b_sanitize=none', 'b_pie=false', 'b_coverage=false']
 
+# The hostile driver needs a second vCPU, which the guest can start only on a PC.
+hostile_sources = {
+  'aarch64': [],
+  'x86_64': ['garbage.c', 'garbage_requests.c', 'hostile.c', 'x86_64/hostile.c'],
+}
+
 bare_library = static_library(
   'bare',
   arch / 'arch.c',
+  hostile_sources[arch],
   'balloon.c',
   'devices.c',
   'library.c',

@@ -111,6 +111,13 @@ static bool belongs_to(const struct stream *stream, const struct virtio_vsock_hd
 				       header->op == VIRTIO_VSOCK_OP_REQUEST);
 }
 
+static void refuse(struct stream other, const struct virtio_vsock_hdr *request)
+{
+	other.out.src_port = request->dst_port;
+	other.out.dst_port = request->src_port;
+	send_packet(&other, VIRTIO_VSOCK_OP_RST, 0);
+}
+
 static void receive_packet(struct stream *stream)
 {
 	unsigned int slot;
@@ -118,6 +125,8 @@ static void receive_packet(struct stream *stream)
 	queue_wait(&stream->device->queues[RX], &slot);
 	if (belongs_to(stream, &packets[slot].header))
 		handle_packet(stream, &packets[slot]);
+	else if (packets[slot].header.op == VIRTIO_VSOCK_OP_REQUEST)
+		refuse(*stream, &packets[slot].header);
 	offer_packet(stream->device, slot);
 }
 

@@ -13,6 +13,7 @@ import pytest
 from harness.arch import ARCH, BOOT_TIMER, FIRST_VIRTIO, address_of
 from harness.bare import BARE_KERNEL, KERNELS, SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, wait_until
+from harness.snapshot import Snapshot
 
 pytestmark = pytest.mark.kvm
 
@@ -130,6 +131,15 @@ def test_guest_of_64_gib_costs_only_what_it_touches(bare):
     assert bare.crc(end - MIB, MIB) == zlib.crc32(pattern(MIB, 7))
     status = Path(f"/proc/{bare.pid}/status").read_text()
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 32 * 1024
+
+
+def test_ram_lies_between_two_guards_after_a_boot_and_after_a_restore(spawn_bare, tmp_path):
+    booted = spawn_bare().boot()
+    for guest in (booted, Snapshot.named(tmp_path, "saved").take(booted).load(spawn_bare())):
+        ram, = guest.get("/memory/mappings")["mappings"]
+        start, maps = ram["base_host_virt_addr"], Path(f"/proc/{guest.pid}/maps").read_text()
+        assert re.search(rf"-0*{start:x} ---p", maps)
+        assert re.search(rf"^0*{start + ram['size']:x}-\w+ ---p", maps, re.M)
 
 
 def test_pause_stops_a_counting_guest_and_resume_lets_it_go_on(spawn_monitor, tmp_path):

@@ -182,3 +182,5 @@ const struct command arch_commands[] = {
 	{ "power-off", 0, power_off },
 	{ 0 },
 };
+
+const struct command hostile_commands[] = { { 0 } };

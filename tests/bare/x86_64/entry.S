@@ -8,6 +8,8 @@
 #define USER_CODE (0x20 | 3)
 #define TSS 0x28
 
+#define TSS_BUSY 2
+#define CR0_PROTECTED 1
 #define CR0_PAGING (1 << 31)
 #define CR4_PAE (1 << 5)
 #define MSR_EFER 0xc0000080
@@ -58,18 +60,47 @@ entry_64:
 
 enter_user_mode:
 	mov $stack_top, %esp
+with_a_stack:
 	mov $KERNEL_DATA, %eax
 	mov %eax, %ss
 	mov $TSS, %eax
 	ltr %ax
 	lidt idt_pointer
 	mov %rbx, %rdi
+	lea -8(%rsp), %rax
 	push $USER_DATA
-	push $stack_top - 8
+	push %rax
 	push $(FLAGS_NO_INTERRUPTS | FLAGS_IOPL_3)
 	push $USER_CODE
 	push %rbp
 	iretq
+
+/* A second vCPU starts in real mode, at a copy of this. */
+	.code16
+	.globl trampoline, trampoline_end
+trampoline:
+	lgdtl %cs:1f - trampoline
+	mov $CR4_PAE, %eax
+	mov %eax, %cr4
+	mov $pml4, %eax
+	mov %eax, %cr3
+	mov $MSR_EFER, %ecx
+	rdmsr
+	or $EFER_LONG_MODE, %eax
+	wrmsr
+	mov $(CR0_PAGING | CR0_PROTECTED), %eax
+	mov %eax, %cr0
+	ljmpl $KERNEL_CODE, $entry_second
+1:	.word gdt_pointer - gdt - 1
+	.long gdt
+trampoline_end:
+
+	.code64
+entry_second:
+	andb $~TSS_BUSY, gdt + TSS + 5
+	mov $second_stack_top, %esp
+	mov $start_second_cpu, %ebp
+	jmp with_a_stack
 
 /* The one way back to kernel mode. Any other exception finds no gate, and is a triple fault. */
 on_invalid_opcode:
@@ -121,7 +152,7 @@ idt_pointer:
 
 tss:
 	.long 0
-	.quad stack_top
+	.quad fault_stack_top
 	.fill 90
 	.word 1f - tss
 1:	.fill 65536 / 8 /* opens every port: not every KVM back end honours IOPL */
@@ -132,5 +163,9 @@ tss_end:
 	.balign 16
 	.skip 65536
 stack_top:
+	.skip 16384
+second_stack_top:
+	.skip 64
+fault_stack_top:
 
 	.section .note.GNU-stack, "", @progbits
