@@ -1,5 +1,6 @@
 """Linux, by each way in. Every boot also ends in a different way, as boots are slow."""
 
+import calendar
 import gzip
 import hashlib
 import random
@@ -97,7 +98,8 @@ def test_image_finds_its_machine_in_the_device_tree_and_powers_off(boot_linux):
     guest = boot_linux(vcpus=2, boot_args="-- one  two")
     assert guest.check("cat /proc/cmdline").endswith(" -- one  two")
     assert_machine_is_whole(guest, vcpus=2)
-    assert start <= int(guest.check("cat /sys/class/rtc/rtc0/since_epoch")) <= time.time()
+    shown = time.strptime(guest.check("hwclock -u").removesuffix("  0.000000 seconds"))
+    assert start <= calendar.timegm(shown) <= time.time()
     assert "crng init done" in guest.check("dmesg | grep -F '0.000000]'")
     assert ".vmgenid" in guest.check("ls /sys/bus/platform/drivers/vmgenid")
     assert_ends_cleanly(guest, "poweroff", "Power down")
