@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench.monitors import BUILD
+from bench.monitors import BUILD, CHECKOUT
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,12 @@ def in_own_network(files: list[str]) -> list[str]:
 
 
 def in_counted_lab(files: list[str]) -> list[str]:
-    """Its clock leaps while it waits for the host, so whatever is timed has to be in its RAM."""
-    return [str(BUILD / "hutch-lab"), "--counted", *(f"--copy={file}" for file in files), "--"]
+    """
+    Its clock leaps while it waits for the host, so whatever is timed has to be in its RAM. It asks
+    the host anew about the directory that it is started in, so that must not hold the programs.
+    """
+    return ["env", f"--chdir={CHECKOUT / 'bench'}", str(BUILD / "hutch-lab"), "--counted",
+            *(f"--copy={file}" for file in files), "--", "env", f"--chdir={CHECKOUT}"]
 
 
 def in_lab(files: list[str]) -> list[str]:
