@@ -234,6 +234,13 @@ def test_a_directory_that_has_become_a_link_is_not_served(project, scratch):
     assert result.returncode == 1 and "a symbolic link has taken its place" in result.stderr
 
 
+def test_the_root_directory_can_be_served_and_the_mounts_in_it_are_read_only_too(serve, scratch):
+    client = serve("--read-only", directory="/")
+    assert client.contents(f"{scratch}/outside") == b"outside"
+    mounts = Path(f"/proc/{client.server.process.pid}/mountinfo").read_text().splitlines()
+    assert len(mounts) > 1 and all(it.split()[5].startswith("ro,nosuid,nodev") for it in mounts)
+
+
 def test_each_change_is_reported(serve):
     client = serve()
     client.mkdir("directory")
