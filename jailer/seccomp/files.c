@@ -44,7 +44,7 @@ RULES(attributes) = {
 	ALLOW(fstat, FILES),	  ALLOW(newfstatat, FILES),
 	ALLOW(fstatfs, FILES),	  ALLOW(faccessat, FILES),
 	ALLOW(faccessat2, FILES), ALLOW(fchmodat, FILES, ARG_LACKS(2, SET_ID_MODES)),
-	ALLOW(utimensat, FILES),
+	ALLOW(utimensat, FILES),  ALLOW(statx, FILES),
 };
 
 RULES(contents) = {

@@ -94,8 +94,8 @@ int op_link(struct request *request)
 
 	result = linkat(request->server->config.proc_fd, fd_name(old.fd).text, entry.directory_fd,
 			entry.name, AT_SYMLINK_FOLLOW);
-	if (result == 0 && old.status.st_nlink == 1)
-		old.node->linked_by_guest = true;
+	if (result == 0)
+		place_note_link(&old);
 	return reply_made(request, &entry, result);
 }
 

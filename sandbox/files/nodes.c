@@ -162,8 +162,8 @@ struct node *nodes_note(struct nodes *nodes, uint64_t parent_id, const char *nam
 	free(node->name);
 	node->name = copy;
 	node->parent_id = parent_id;
-	if (status->st_nlink == 1)
-		node->linked_by_guest = false;
+	if (status->st_nlink)
+		node->added_links = MIN(node->added_links, status->st_nlink - 1);
 	return mark_used(nodes, node);
 }
 
@@ -171,7 +171,11 @@ void nodes_note_removal(struct nodes *nodes, const struct stat *status)
 {
 	struct node *node = find_by_inode(nodes, status);
 
-	if (!node || (!S_ISDIR(status->st_mode) && status->st_nlink > 1))
+	if (!node)
+		return;
+	if (node->added_links)
+		node->added_links--;
+	if (!S_ISDIR(status->st_mode) && status->st_nlink > 1)
 		return;
 	node->parent_id = 0;
 	if (pool_of(nodes, node))

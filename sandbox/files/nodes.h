@@ -31,8 +31,9 @@ struct node {
 	dev_t device;
 	ino_t inode;
 	mode_t type;
-	bool linked_by_guest; /* it had one name until the guest gave it more */
-	uint64_t parent_id;   /* 0 for the top, and for a file that was removed while open */
+	nlink_t added_links; /* the names that the guest has given it, beyond its first */
+	uint64_t birth_ns;   /* of the file that got those: its inode may be another's by now */
+	uint64_t parent_id;  /* 0 for the top, and for a file that was removed while open */
 	char *name;
 	struct timespec cached_ctime; /* of the contents that the guest may have kept */
 	LIST_HEAD(, handle) handles;

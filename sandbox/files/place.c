@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/files/spelling.h"
 
@@ -66,11 +67,33 @@ int place_find(struct request *request, uint64_t node_id, struct place *place)
 	return node_is(place->node, &place->status) ? 0 : -ESTALE;
 }
 
+/* 0 where the file system keeps no such time. */
+static uint64_t birth_ns(int fd)
+{
+	struct statx status;
+
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 ||
+	    !(status.stx_mask & STATX_BTIME))
+		return 0;
+	return (uint64_t)status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
+}
+
 /* Its other names may be outside the mount, as a package manager's store has them. */
 static bool has_foreign_names(const struct place *place)
 {
-	return S_ISREG(place->status.st_mode) && place->status.st_nlink > 1 &&
-	       !place->node->linked_by_guest;
+	const struct node *node = place->node;
+	nlink_t links = place->status.st_nlink;
+
+	return S_ISREG(place->status.st_mode) && links > 1 &&
+	       (links > 1 + node->added_links || birth_ns(place->fd) != node->birth_ns);
+}
+
+void place_note_link(const struct place *place)
+{
+	if (has_foreign_names(place))
+		return;
+	place->node->added_links = place->status.st_nlink;
+	place->node->birth_ns = birth_ns(place->fd);
 }
 
 enum files_event place_objection(const struct request *request, const struct place *place)

@@ -44,6 +44,9 @@ enum files_event place_objection(const struct request *request, const struct pla
 /* As place_find(), and refuses a file if there is an objection. */
 MUST_CHECK int place_find_to_change(struct request *request, uint64_t node_id, struct place *place);
 
+/* Records that the guest has given the file one more name since it was found. */
+void place_note_link(const struct place *place);
+
 /* ENOENT if the name is hidden. */
 MUST_CHECK int dentry_find(struct request *request, uint64_t directory_id, const char *name,
 			   struct dentry *entry);

@@ -15,6 +15,7 @@ import pytest
 
 from harness.fuse import (EXCHANGE, IN_HEADER, ROOT, SERVER, WHITEOUT, Client, Event, Op, fails,
                           populate, strings, survey)
+from harness.monitor import wait_until
 
 HANDLES_MAX = 8192
 SOMEBODY = 4321
@@ -157,6 +158,32 @@ def test_links_that_the_guest_makes_stay_writable_and_others_can_be_unprotected(
     for name in "second", "shared":
         client.write(client.open(name, os.O_WRONLY | os.O_TRUNC), b"new")
     assert (project / "first").read_text() == (scratch / "outside").read_text() == "new"
+
+
+def test_the_guests_own_links_do_not_excuse_one_that_the_host_adds(serve, project, scratch):
+    client = serve()
+    client.release(client.create("first"))
+    client.link("first", "second")
+    os.link(project / "first", scratch / "backup")
+    fails(errno.EROFS, client.open, "first", os.O_WRONLY)
+    client.unlink("second")
+    fails(errno.EROFS, client.open, "first", os.O_WRONLY)
+    os.unlink(scratch / "backup")
+    client.release(client.open("first", os.O_WRONLY))
+
+
+def test_nor_do_they_excuse_the_next_file_to_get_that_inode(serve, project, scratch):
+    """ext4 and XFS hand a number out again at once."""
+    client = serve()
+    client.release(client.create("first"))
+    client.link("first", "second")
+    made = os.stat(project / "first").st_ctime_ns
+    wait_until(lambda: os.utime(project) or os.stat(project).st_ctime_ns > made, "the clock's tick")
+    for name in "first", "second":
+        os.unlink(project / name)
+    populate(project, {"stored": "text"})
+    os.link(project / "stored", scratch / "store")
+    fails(errno.EROFS, client.open, "stored", os.O_WRONLY)
 
 
 def test_a_read_only_mount_refuses_every_change(serve, project):
