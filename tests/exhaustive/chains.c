@@ -48,6 +48,7 @@ struct walk {
 	uint64_t unread; /* the address of the descriptor that it needs next */
 	struct vring_desc chain[RING_SIZE_MAX + 1];
 	unsigned int count;
+	unsigned int visits; /* to descriptors of either kind */
 };
 
 static uint64_t filled[2 * RING_SIZE_MAX];
@@ -90,6 +91,7 @@ static int follow(struct walk *walk, uint32_t ring_size, uint64_t table, uint64_
 		walk->unread = address;
 		return UNDECIDED;
 	}
+	walk->visits++;
 	memcpy(&desc, rig_host(address, ENTRY), ENTRY);
 	if (desc.flags & VRING_DESC_F_INDIRECT) {
 		if (!may_be_indirect || desc.flags & VRING_DESC_F_NEXT || desc.len % ENTRY ||
@@ -121,7 +123,10 @@ static void compare(struct virtq q, uint16_t head, const struct walk *walk)
 		if (walk->chain[i].len > LOW_SIZE)
 			rig.mem.dirty = NULL;
 
+	rig.fetched = 0;
 	expect(virtq_pop(&q, &request) == (walk->verdict == GOOD));
+	/* The index, the head and each descriptor, once. */
+	expect(!rig.counts_fetches || rig.fetched == 2 + 2 + walk->visits * ENTRY);
 	expect(rig.dev.needs_reset == (walk->verdict == BAD));
 	expect(q.next_avail == (walk->verdict == GOOD) && !request.buffers[q.size].iov_base);
 	if (walk->verdict == BAD)

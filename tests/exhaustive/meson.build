@@ -1,4 +1,6 @@
-core_sources = files('../../base/guest_mem.c', '../../base/iov.c', '../../devices/virtq.c')
+base_sources = files('../../base/guest_mem.c', '../../base/iov.c')
+walker_source = files('../../devices/virtq.c')
+core_sources = base_sources + walker_source
 
 core_checks = static_library(
   'checks',
@@ -17,6 +19,27 @@ executable(
   core_sources,
   include_directories: root,
   link_whole: core_checks,
+  build_by_default: false,
+)
+
+executable(
+  'check-fetches',
+  'fetches.c',
+  base_sources,
+  include_directories: root,
+  link_whole: core_checks,
+  link_with: static_library(
+    'watched',
+    walker_source,
+    c_args: [
+      '-fsanitize=thread',
+      '--param=tsan-instrument-func-entry-exit=0',
+      cc.get_supported_arguments('-Wno-tsan'),
+    ],
+    include_directories: root,
+    override_options: ['b_sanitize=none'],
+    build_by_default: false,
+  ),
   build_by_default: false,
 )
 

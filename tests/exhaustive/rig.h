@@ -23,6 +23,8 @@ extern struct rig {
 	struct guest_mem mem;
 	struct virtio_dev dev;
 	unsigned int interrupts;
+	bool counts_fetches; /* in the program that has fetches.c */
+	uint64_t fetched;
 	_Atomic uint64_t dirty[(LOW_SIZE + HIGH_SIZE) / GUEST_PAGE_SIZE / 64];
 } rig;
 

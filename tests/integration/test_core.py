@@ -18,7 +18,7 @@ COMPLAINT = re.compile(r"differs from the model|ERROR: AddressSanitizer|runtime 
 
 @pytest.fixture(scope="module", autouse=True)
 def built():
-    targets = ["tests/exhaustive/check", "tests/exhaustive/check-mutant"]
+    targets = [f"tests/exhaustive/check{kind}" for kind in ("", "-fetches", "-mutant")]
     subprocess.run([CHECKOUT / "tools/build", "build-asan", *targets], check=True)
 
 
@@ -38,6 +38,11 @@ def test_core_agrees_with_its_model_on_every_small_input(source):
     assert result.returncode == 0, result.stderr
     counts = re.findall(r"(\d+) cases", result.stdout)
     assert counts and "0" not in counts
+
+
+def test_walker_fetches_each_byte_of_a_chain_exactly_once():
+    result = check("check-fetches", "devices/virtq.c")
+    assert result.returncode == 0 and "fetches are counted" in result.stdout, result.stderr
 
 
 def test_mutants_are_made_of_every_condition_and_agree_with_the_model_until_one_is_chosen(mutants):
@@ -60,3 +65,11 @@ def test_check_fails_when_any_one_test_is_removed_or_off_by_one(mutants, source)
     numbers = [number for number, mutant in enumerate(mutants) if mutant["file"] == source]
     assert numbers
     assert [mutants[number] for number in numbers if not is_caught(number)] == []
+
+
+def test_every_test_that_the_manual_names_exists():
+    sources = [*CHECKOUT.glob("tests/unit/test_*.c"), *CHECKOUT.glob("tests/integration/test_*.py")]
+    defined = {name for path in sources
+               for name in re.findall(r"^(?:def |TEST\w*\()(test_\w+)", path.read_text(), re.M)}
+    named = set(re.findall(r"`(test_\w+)`", (CHECKOUT / "docs/hostility.md").read_text()))
+    assert named and named - defined == set()

@@ -140,6 +140,7 @@ def test_garbage_in_every_register_and_ring_harms_neither_the_monitor_nor_other_
     # After a reset each victim works again, beside the one device that was spared so far.
     for seed in itertools.count():
         guest.storm(seed, 1, ["entropy"])()
+        guest.assert_nothing_unset_has_reached_the_guest()
         assert_drive_works(guest, "sync", seed)
         assert_drive_works(guest, "async", seed)
         assert_vsock_works(guest)
