@@ -1,23 +1,20 @@
 """Both ends of a copy, with no VM: against each other, and the host's against a liar."""
 
-import enum
 import os
 import random
 import socket
 import stat
-import struct
 import subprocess
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
-from harness.agent import MAGIC, PAYLOAD_MAX, Frame, frame, words
+from harness.agent import MAGIC, PAYLOAD_MAX, Frame, Tree, entry, frame, words
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import COPY
 
 DATA = random.Random(3).randbytes(3 << 20)
-Tree = enum.IntEnum("Tree", "DIRECTORY FILE SYMLINK HARD_LINK SPECIAL DATA HOLE END", start=40)
 END = frame(Tree.END)
 STARTED = frame(Frame.HELLO, MAGIC + words(2)) + frame(Frame.STARTED, words(2))
 SUCCESS = frame(Frame.EXITED, words(0))
@@ -199,11 +196,6 @@ def test_failure_midway_is_reported_at_once_and_keeps_the_old_file(local_agent, 
     done = run(local_agent, "in", places / "from/file", places / "to/file")
     assert "in the sandbox: cannot write" in done.stderr and "File too large" in done.stderr
     assert describe(places) == before
-
-
-def entry(kind, name=b"", link=None, mode=0o755, nanoseconds=0):
-    text = name if link is None else name + b"\0" + os.fsencode(link)
-    return frame(kind, struct.pack("<IQI", mode, 1, nanoseconds) + text)
 
 
 def file(name=b"", **options):

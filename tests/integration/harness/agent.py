@@ -23,6 +23,10 @@ class Frame(enum.IntEnum):
     EXITED, KILLED, FAILED = range(160, 163)
 
 
+class Tree(enum.IntEnum):
+    DIRECTORY, FILE, SYMLINK, HARD_LINK, SPECIAL, DATA, HOLE, END = range(40, 48)
+
+
 class Limit(enum.IntFlag):
     MEMORY, DISK, PROCESSES = 1, 2, 4
 
@@ -33,6 +37,11 @@ def words(*values):
 
 def frame(kind, payload=b""):
     return words(kind, len(payload)) + payload
+
+
+def entry(kind, name=b"", link=None, mode=0o755, nanoseconds=0):
+    text = name if link is None else name + b"\0" + os.fsencode(link)
+    return frame(kind, struct.pack("<IQI", mode, 1, nanoseconds) + text)
 
 
 def dial(uds_path, port=PORT):

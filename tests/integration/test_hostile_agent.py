@@ -1,0 +1,131 @@
+"""The real hutch against an agent that says seeded garbage, or never stops talking."""
+
+import json
+import random
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+from subprocess import DEVNULL
+
+import pytest
+
+from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
+from harness.hutch import Hutch, plant
+from harness.liar import (STARTED, SUCCESS, Keeper, command_frame, garbage, peak_memory_kib, say,
+                          tree_frames)
+from harness.monitor import DEADLINE_S
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+EXEC, COPY = ["exec", "-i", "liar", "true"], ["cp", "liar:/x", "copy"]
+SEEDS = range(100)
+# More than a socket holds, so hutch has been reading by the time that one is sent.
+BURST_SIZE = 1 << 20
+GROWTH_MAX_KIB = 1024
+# What hutch itself says: a few short lines of plain text.
+OWN_WORDS = re.compile(rb"(hutch: [ -~]{1,1100}\n){0,4}")
+
+
+@pytest.fixture
+def lone_hutch():
+    """With one sandbox, `liar`, that is only a record and a stand-in for its keeper."""
+    with Hutch() as hutch, Keeper(plant(hutch, "sandboxes/liar")) as hutch.keeper:
+        yield hutch
+        shutil.rmtree(hutch.home / "sandboxes")
+
+
+@pytest.fixture
+def sanitized_hutch(lone_hutch):
+    subprocess.run([CHECKOUT / "tools/build", "build-asan", "hutch"], check=True)
+    lone_hutch.program = CHECKOUT / "build-asan/hutch"
+    return lone_hutch
+
+
+def hear(hutch, said, *args):
+    with hutch.keeper.next_agent() as agent, hutch.start(*args, stdout=DEVNULL) as process:
+        say(agent, said)
+        stderr = process.communicate(timeout=DEADLINE_S)[1]
+    assert process.returncode >= 0 and OWN_WORDS.fullmatch(stderr), stderr
+    return process.returncode
+
+
+def audit_log(hutch):
+    log, = hutch.home.glob("audits/*")
+    return log.read_text()
+
+
+@pytest.mark.host
+def test_garbage_in_answer_to_a_command_ends_it_cleanly_and_is_on_record(sanitized_hutch):
+    codes = [hear(sanitized_hutch, garbage(random.Random(seed), STARTED, command_frame), *EXEC)
+             for seed in SEEDS]
+    records = map(json.loads, audit_log(sanitized_hutch).splitlines())
+    ends = [record for record in records if record["event"] == "exit"]
+    assert [end["exit_code"] for end in ends] == codes
+    assert {end["end"] for end in ends} >= {"exited", "out_of_memory", "failed", "lost"}
+
+
+@pytest.mark.host
+def test_garbage_in_answer_to_a_copy_touches_nothing_outside_its_destination(
+        sanitized_hutch, tmp_path):
+    secret = tmp_path / "outside/secret"
+    secret.parent.mkdir()
+    secret.write_text("secret")
+    before = secret.stat(), secret.parent.stat().st_ctime_ns
+    for seed in SEEDS:
+        inside = tmp_path / str(seed)
+        inside.mkdir()
+        (inside / "door").symlink_to(secret.parent)
+        said = garbage(random.Random(seed), STARTED + entry(Tree.DIRECTORY), tree_frames)
+        assert hear(sanitized_hutch, said, "cp", "liar:/x/.", inside) in (0, 125)
+    assert (secret.stat(), secret.parent.stat().st_ctime_ns) == before
+    assert len(list(tmp_path.iterdir())) == len(SEEDS) + 1
+    made = [path.lstat() for path in tmp_path.glob("[0-9]*/[!d]*")]
+    assert len(made) > len(SEEDS) // 2 and not any(status.st_mode & 0o6000 for status in made)
+    for seed in SEEDS[:20]:
+        said = garbage(random.Random(seed), STARTED, command_frame)
+        assert hear(sanitized_hutch, said, "cp", secret.parent, "liar:/x") in (0, 125)
+
+
+FLOODS = {
+    "output": (EXEC, b"", frame(Frame.STDOUT, bytes(PAYLOAD_MAX))),
+    "changing streams": (EXEC, b"", frame(Frame.STDOUT, b"\xff" * 99) + frame(Frame.STDERR, b"\0")),
+    "empty output": (EXEC, b"", frame(Frame.STDOUT) + frame(Frame.STDERR) * 2
+                     + frame(Frame.LIMITS, bytes(200))),
+    "credit": (EXEC, b"", frame(Frame.CREDIT, words(2**32 - 1) * 4)),
+    "entries": (COPY, entry(Tree.DIRECTORY), entry(Tree.SPECIAL, b"x" * 200)),
+    "empty data": (COPY, entry(Tree.FILE), frame(Tree.DATA) + frame(Tree.HOLE, words(0, 0))),
+}
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_flood_fills_neither_memory_nor_the_audit_log(lone_hutch, tmp_path, flood):
+    """The agent reads nothing, and the command's input is endless too."""
+    args, opening, unit = FLOODS[flood]
+    burst = unit * (BURST_SIZE // len(unit))
+    with open("/dev/zero") as zero, lone_hutch.keeper.next_agent() as agent:
+        with lone_hutch.start(*args, stdin=zero, stdout=DEVNULL, stderr=DEVNULL,
+                              cwd=tmp_path) as process:
+            agent.sendall(STARTED + opening + burst)
+            early = peak_memory_kib(process.pid)
+            agent.sendall(burst * 4)
+            assert peak_memory_kib(process.pid) - early < GROWTH_MAX_KIB
+            if args is COPY:
+                process.send_signal(signal.SIGTERM)
+                with pytest.raises(ConnectionError):
+                    while True:
+                        agent.sendall(burst)
+            else:
+                agent.sendall(SUCCESS)
+            assert process.wait(DEADLINE_S) == (-signal.SIGTERM if args is COPY else 0)
+    assert len(audit_log(lone_hutch)) < 512 << 10
+
+
+def test_time_limit_holds_against_an_agent_that_never_stops_talking(lone_hutch):
+    with lone_hutch.keeper.next_agent() as agent:
+        with lone_hutch.start("exec", "--timeout=0.1s", "liar", "true", stdout=DEVNULL) as process:
+            with pytest.raises(ConnectionError):
+                agent.sendall(STARTED)
+                while True:
+                    agent.sendall(frame(Frame.STDOUT, b"y\n") * 1000)
+            assert process.wait(DEADLINE_S) == 124
