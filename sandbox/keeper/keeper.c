@@ -290,7 +290,10 @@ static void vanish(struct keeper *keeper, const struct ending *ending)
 
 	services_stop(keeper);
 	monitor_kill(&machine->monitor);
-	(void)!entry_remove(keeper->sandbox, &ignored);
+	audit_stopped(&keeper->trail, ending->reason.message, false);
+	(void)!sandbox_remove(keeper->sandbox, &ignored);
+	/* Or a prune that follows at once would take the log to be in use. */
+	audit_close(&keeper->trail.log);
 	entry_close(keeper->sandbox);
 	announce(keeper, ending);
 
