@@ -14,6 +14,8 @@ struct settings {
 	bool json;
 	bool quiet;
 	bool force;
+	bool follow;
+	uint64_t age_ms;
 	const char *output;
 	uint64_t count;
 	uint64_t timeout_ms;

@@ -171,6 +171,7 @@ void audit_close(struct audit_log *log)
 		return;
 	own_up(log);
 	if (log->unwritten)
-		fputs("hutch: the audit log is missing records: is the host's disk full?\n", stderr);
+		fputs("hutch: the audit log is missing records: is the host's disk full?\n",
+		      stderr);
 	close_fd(&log->fd);
 }

@@ -34,24 +34,37 @@ static size_t decode(const uint8_t *bytes, size_t length, uint32_t *code)
 	return *code < lowest[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
 }
 
+/* Of those at the start that can stay as they are. */
+static size_t measure_characters(const uint8_t *bytes, size_t length)
+{
+	size_t done = 0, size;
+	uint32_t code;
+
+	while (done < length && (size = decode(bytes + done, length - done, &code)) &&
+	       !stands_for_byte(code))
+		done += size;
+	return done;
+}
+
+static void append_stand_in(struct buf *text, uint8_t byte)
+{
+	const uint8_t encoded[] = { 0xee, 0xbc | byte >> 6, 0x80 | (byte & 0x3f) };
+
+	buf_append(text, encoded, sizeof(encoded));
+}
+
 json_t *audit_bytes(const void *bytes, size_t length)
 {
 	AUTO_BUF struct buf text = { 0 };
-	uint32_t code;
 
-	for (size_t done = 0, size; done < length; done += size) {
-		const uint8_t *at = (const uint8_t *)bytes + done;
+	for (size_t done = 0; done < length; done++) {
+		const uint8_t *run = (const uint8_t *)bytes + done;
+		size_t size = measure_characters(run, length - done);
 
-		size = decode(at, length - done, &code);
-		if (size && !stands_for_byte(code)) {
-			buf_append(&text, at, size);
-			continue;
-		}
-
-		const uint8_t stand_in[] = { 0xee, 0xbc | *at >> 6, 0x80 | (*at & 0x3f) };
-
-		buf_append(&text, stand_in, sizeof(stand_in));
-		size = 1;
+		buf_append(&text, run, size);
+		done += size;
+		if (done < length)
+			append_stand_in(&text, run[size]);
 	}
 	return text.failed ? NULL : json_stringn_nocheck((char *)text.data ?: "", text.length);
 }

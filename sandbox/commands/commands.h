@@ -3,6 +3,7 @@
 
 #include "sandbox/command.h"
 
+extern const struct command command_audit, command_audits_ls, command_audits_prune;
 extern const struct command command_cp;
 extern const struct command command_disk_describe, command_disk_flatten, command_disk_merge;
 extern const struct command command_doctor;

@@ -102,6 +102,11 @@ class Hutch:
     def inspect(self, name):
         return json.loads(self.check("inspect", name))
 
+    def audit(self, name, *events):
+        """The records of a log: all, or those of some events."""
+        records = map(json.loads, self.check("audit", "--json", name).splitlines())
+        return [record for record in records if not events or record["event"] in events]
+
     def states(self):
         return {item["name"]: item["state"] for item in json.loads(self.check("ls", "--json"))}
 
