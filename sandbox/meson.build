@@ -24,6 +24,7 @@ sandbox_dep = declare_dependency(
     'audit/lifecycle.c',
     'audit/log.c',
     'audit/reader.c',
+    'audit/services.c',
     'audit/shelf.c',
     'audit/text.c',
     'audit/timeline.c',

@@ -16,6 +16,12 @@ void audit_created(struct audit_log *log, const struct entry *sandbox)
 	audit_write(log, AUDIT_HOST, "created", members);
 }
 
+void audit_policy(struct audit_log *log, const struct entry *sandbox)
+{
+	audit_write(log, AUDIT_HOST, "policy",
+		    json_pack("{s:O*}", "allow", json_object_get(sandbox_spec(sandbox), "allow")));
+}
+
 void audit_stopped(struct audit_trail *trail, const char *reason, bool durably)
 {
 	audit_trail_settle(trail);

@@ -1,4 +1,5 @@
 /* hutch policy */
+#include "sandbox/audit/lifecycle.h"
 #include "sandbox/commands/commands.h"
 #include "sandbox/network.h"
 #include "sandbox/sandbox.h"
@@ -16,6 +17,20 @@ static const struct option_spec policy_options[] = {
 	{ 0 },
 };
 
+static int change_stopped(struct entry *sandbox, const json_t *request, struct error *err)
+{
+	AUTO_AUDIT_LOG struct audit_log log = { 0 };
+	char id[AUDIT_ID_SIZE];
+
+	audit_get_id(sandbox, id);
+	if (audit_open(&log, id, err) < 0 || entry_read(sandbox, err) < 0 ||
+	    network_change(sandbox_spec(sandbox), request, err) < 0 ||
+	    entry_write(sandbox, err) < 0)
+		return -1;
+	audit_policy(&log, sandbox);
+	return 0;
+}
+
 static int change(struct entry *sandbox, const struct settings *settings, struct error *err)
 {
 	json_auto_t *request = network_request(settings);
@@ -24,12 +39,8 @@ static int change(struct entry *sandbox, const struct settings *settings, struct
 
 	if (bar_fd < 0)
 		return -1;
-	if (!sandbox_keeper(sandbox)) {
-		if (entry_read(sandbox, err) < 0 ||
-		    network_change(sandbox_spec(sandbox), request, err) < 0)
-			return -1;
-		return entry_write(sandbox, err);
-	}
+	if (!sandbox_keeper(sandbox))
+		return change_stopped(sandbox, request, err);
 	close_fd(&bar_fd);
 	if (session_open(&session, sandbox->name, err) < 0 ||
 	    session_call(&session, json_incref(request), -1, err) < 0)

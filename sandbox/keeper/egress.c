@@ -7,7 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "guest/egress/protocol.h"
-#include "sandbox/gateway/messages.h"
+#include "sandbox/audit/lifecycle.h"
+#include "sandbox/audit/services.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/clients.h"
 #include "sandbox/network.h"
@@ -36,6 +37,7 @@ static void take_report(const struct gateway_report *report)
 	const struct keeper *keeper = egress.keeper;
 	char hint[GATEWAY_HINT_SIZE];
 
+	audit_connection(&egress.keeper->trail, report);
 	if (gateway_report_hint(report, keeper->is_transient ? NULL : keeper->sandbox->name, hint))
 		clients_hint(egress.keeper, hint);
 }
@@ -91,6 +93,7 @@ static void end_gateway(void)
 	text_format(why, sizeof(why), "the sandbox's gateway ended with %s %d",
 		    WIFEXITED(status) ? "code" : "signal",
 		    WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+	audit_gateway_failure(&egress.keeper->trail, why);
 	turn_callers_away(why);
 }
 
@@ -224,6 +227,7 @@ int egress_change_policy(struct keeper *keeper, struct request *request, struct 
 {
 	if (network_change(sandbox_spec(keeper->sandbox), request->message, err) < 0)
 		return -1;
+	audit_policy(&keeper->trail.log, keeper->sandbox);
 	if (egress.pid)
 		send_list();
 	wait_for_gateway(false);

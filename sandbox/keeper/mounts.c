@@ -8,6 +8,7 @@
 #include "base/formats/channel.h"
 #include "base/text.h"
 #include "base/text_list.h"
+#include "sandbox/audit/services.h"
 #include "sandbox/files/process.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/agent.h"
@@ -43,6 +44,7 @@ static void note_event(struct server *server, enum files_event event, const char
 {
 	char shown[256], hint[512];
 
+	audit_file(&server->keeper->trail, event, path, new_path);
 	if (event >= ARRAY_SIZE(advice) || !advice[event])
 		return;
 	text_format(hint, sizeof(hint), "%s %s",

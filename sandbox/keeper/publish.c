@@ -7,6 +7,7 @@
 #include "base/pump.h"
 #include "base/text.h"
 #include "guest/egress/protocol.h"
+#include "sandbox/audit/services.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 
@@ -23,6 +24,7 @@ struct port {
 struct visit {
 	LIST_ENTRY(visit) link;
 	int client_fd, guest_fd; /* until the pump has them */
+	uint16_t guest_port;
 	struct watch answer;
 	struct pump pump;
 };
@@ -51,6 +53,9 @@ static void resume_accepting(struct timer *timer)
 
 static void release(struct visit *visit)
 {
+	audit_visit(&publish.keeper->trail, visit->guest_port,
+		    visit->pump.ends[PUMP_CLIENT].delivered,
+		    visit->pump.ends[PUMP_SERVER].delivered);
 	watch_stop(&visit->answer);
 	close_fd(&visit->client_fd);
 	close_fd(&visit->guest_fd);
@@ -112,7 +117,8 @@ static void accept_client(struct watch *watch, uint32_t events)
 		return;
 	}
 	*visit = (struct visit){ .client_fd = take_fd(&fd),
-				 .guest_fd = dial_guest(port->guest_port) };
+				 .guest_fd = dial_guest(port->guest_port),
+				 .guest_port = port->guest_port };
 	LIST_INSERT_HEAD(&publish.visits, visit, link);
 	publish.visit_count++;
 	if (watch_start(&visit->answer, watch->loop, visit->guest_fd, EPOLLIN, on_answer) < 0)
@@ -126,13 +132,17 @@ static int open_port(uint16_t host_port, uint16_t guest_port)
 					     htons(host_port),
 					     { htonl(INADDR_LOOPBACK) } };
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	AUTO_FREE struct port *port = calloc(1, sizeof(*port));
 	const int on = 1;
 
-	if (fd < 0 || !port || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
 	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
 	    bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return -1;
+
+	AUTO_FREE struct port *port = calloc(1, sizeof(*port));
+
+	if (!port ||
 	    watch_start(&port->listener, &publish.keeper->loop, fd, EPOLLIN, accept_client) < 0)
 		return -1;
 	take_fd(&fd);
