@@ -20,6 +20,7 @@
 #include "guest/root.h"
 #include "guest/shutdown.h"
 #include "guest/system.h"
+#include "guest/trace/trace.h"
 #include "guest/wall_clock.h"
 
 #define ACCEPT_RETRY_MS 100
@@ -29,6 +30,7 @@ struct settings {
 	const char *image;
 	const char *disk;
 	bool egress;
+	bool trace;
 	bool boot_timer;
 	bool help;
 };
@@ -52,6 +54,8 @@ static const struct option_spec options[] = {
 	  "the ext4 that takes the changes to that image" },
 	{ "egress", NULL, option_switch, offsetof(struct settings, egress),
 	  "make an eth0 whose connections go to the host's gateway" },
+	{ "trace", NULL, option_switch, offsetof(struct settings, trace),
+	  "have the kernel note every process, for the host to ask for" },
 	{ "boot-timer", NULL, option_switch, offsetof(struct settings, boot_timer),
 	  "write to the monitor's boot timer first" },
 	{ "help", NULL, option_switch, offsetof(struct settings, help), "print this",
@@ -66,6 +70,7 @@ static const struct request_kind requests[] = {
 	{ AGENT_COPY_IN, "COPY_IN", copy_in_serve },
 	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
 	{ AGENT_MOUNTS, "MOUNTS", mounts_serve },
+	{ AGENT_TRACE, "TRACE", trace_serve },
 	{ 0 },
 };
 
@@ -204,6 +209,8 @@ static int run(int argc, char **argv, struct error *err)
 		return -1;
 	if (settings.egress && egress_start_on_vsock(&init.loop, err) < 0)
 		fprintf(stderr, "hutch-init: %s\n", err->message);
+	if (settings.trace)
+		trace_prepare(&init.loop);
 	wall_clock_start(&init.wall_clock, &init.loop);
 	loop_run(&init.loop);
 	return 0;

@@ -34,6 +34,11 @@ enum agent_frame {
 	AGENT_COPY_IN = 12,  /* DESTINATION, a NUL, the source's NAME, a NUL, USER[:GROUP] */
 	AGENT_COPY_OUT = 13, /* PATH */
 	AGENT_MOUNTS = 20,   /* for each: vsock port, 1 if it is read-only, PATH and a NUL */
+	AGENT_TRACE = 24,    /* a tag: settle, and go on reporting every process; or 0: stop */
+	AGENT_DIFF = 25,     /* after AGENT_STARTED, an AGENT_CHANGE for each */
+
+	/* From the host, on the stream of AGENT_TRACE. */
+	AGENT_TRACE_SETTLE = 26, /* a tag, not 0: send all that there is, and then a count */
 
 	/* From the host, while the command runs. */
 	AGENT_STDIN = 32,  /* DATA, within the credit given, so that it never holds up a signal */
@@ -50,6 +55,12 @@ enum agent_frame {
 	AGENT_STDERR = 132,  /* DATA */
 	AGENT_SCREEN = 133,  /* DATA that was written to the terminal */
 	AGENT_LIMITS = 134,  /* a set of enum agent_limit: those that were hit; next to last */
+	/* Each FORK and EXEC is a report. The trace's AGENT_STARTED has the count to start from. */
+	AGENT_TRACE_COUNT = 144, /* of the reports so far, sent or lost; then any tag it answers */
+	AGENT_TRACE_FORK = 145,	 /* process id, its parent's, a NAME padded with NULs */
+	AGENT_TRACE_TEXT = 146,	 /* a piece of: PROGRAM, DIRECTORY, ARGUMENTS; NULs between */
+	AGENT_TRACE_EXEC = 147,	 /* process id, its parent's, user id: that text is whole */
+	AGENT_CHANGE = 148,	 /* enum agent_change, the file's mode, PATH */
 
 	/* From the agent: one of these is the last. The host then closes the stream. */
 	AGENT_EXITED = 160, /* exit code */
@@ -68,6 +79,13 @@ enum agent_limit {
 	AGENT_LIMIT_MEMORY = 1 << 0, /* the command, or a descendant, was killed for lack of it */
 	AGENT_LIMIT_DISK = 1 << 1,
 	AGENT_LIMIT_PROCESSES = 1 << 2,
+};
+
+enum agent_change {
+	AGENT_CHANGE_ADDED,
+	AGENT_CHANGE_CHANGED,
+	AGENT_CHANGE_DELETED,
+	AGENT_CHANGE_UNKNOWN, /* it, or what is below it, could not be read */
 };
 
 #define AGENT_ALL_STREAMS 7

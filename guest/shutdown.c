@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "guest/root.h"
 #include "guest/system.h"
+#include "guest/trace/trace.h"
 
 #define GRACE_MS 2000
 #define KILL_PATIENCE_MS 5000
@@ -35,6 +36,7 @@ static void stop_machine(struct timer *timer)
 	struct error err;
 	bool sealed = root_seal(&err) == 0;
 
+	trace_flush();
 	if (!sealed)
 		system_warn(&err);
 	if (asker.fd >= 0) {

@@ -85,6 +85,8 @@ const struct option_spec create_own_options[] = {
 	{ "label", "KEY=VALUE", add_label, SETTING(labels), "A label to find it by",
 	  OPTION_REPEATABLE },
 	{ "timeout", "TIME", units_time_ms, SETTING(timeout_ms), "End it after this long" },
+	{ "no-process-audit", NULL, option_switch, SETTING(no_process_audit),
+	  "Leave the guest's processes out of the audit log" },
 	{ 0 },
 };
 
@@ -110,6 +112,8 @@ static int apply_settings(json_t *spec, const struct settings *settings, struct 
 			       json_string(equals + !!*equals), err) < 0)
 			return error_prefix(err, "--label");
 	}
+	if (settings->no_process_audit && record_set(spec, SANDBOX_UNTRACED, json_true(), err) < 0)
+		return -1;
 	if (network_apply_settings(spec, settings, err) < 0 ||
 	    set_number(spec, "cpus", settings->cpus, err) < 0 ||
 	    set_number(spec, "memory_mib", settings->memory_mib, err) < 0 ||

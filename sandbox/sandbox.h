@@ -14,6 +14,9 @@
 #define STATE_FILE "state"
 #define MEMORY_FILE "memory"
 
+/* The flag of a spec that leaves the guest's processes out of the audit log. */
+#define SANDBOX_UNTRACED "no_process_audit"
+
 static inline json_t *sandbox_spec(const struct entry *entry)
 {
 	return json_object_get(entry->record, "spec");

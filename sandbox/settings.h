@@ -33,6 +33,7 @@ struct settings {
 	bool force_mount;
 	bool cold;
 	bool keep;
+	bool no_process_audit;
 
 	/* Its network. */
 	struct option_list allow;

@@ -17,6 +17,7 @@
 #include "sandbox/keeper/clients.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/service.h"
+#include "sandbox/keeper/trace.h"
 #include "sandbox/keeper/warm.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
@@ -258,6 +259,7 @@ static void shut_guest_down(struct keeper *keeper, struct ending *ending)
 
 	(void)!keeper_set_state(keeper, "stopping", &ignored);
 	announce(keeper, ending);
+	trace_wind_up(keeper);
 	if ((keeper->is_paused && machine_set_paused(machine, false, &ignored) < 0) ||
 	    !agent_shut_down(machine, ending->grace_ms))
 		explain_stuck_shutdown(machine, &ending->reason);

@@ -126,8 +126,10 @@ static json_t *layer_paths(const struct layers *layers, unsigned int count)
 /* What a boot asks of the monitor, in order, but for the layers. */
 static json_t *boot_requests(const struct machine *machine)
 {
+	bool is_traced = !record_flag(sandbox_spec(machine->sandbox), SANDBOX_UNTRACED);
+
 	return json_pack(
-		"{s:{s:I, s:I}, s:{s:s, s:s, s:s++}, s:{s:s, s:s, s:b, s:b}, s:{s:s, s:s, s:b, s:s},"
+		"{s:{s:I, s:I}, s:{s:s, s:s, s:s+++}, s:{s:s, s:s, s:b, s:b}, s:{s:s, s:s, s:b, s:s},"
 		" s:{s:i, s:s}, s:{s:i, s:b, s:b}, s:{s:s}}",
 		/* clang-format off */
 		"/machine-config",
@@ -137,6 +139,7 @@ static json_t *boot_requests(const struct machine *machine)
 			"kernel_image_path", "/" KERNEL_FILE,
 			"initrd_path", "/" INITRD_FILE,
 			"boot_args", KERNEL_ARGUMENTS " ", host_guest_arguments, " -- " INIT_ARGUMENTS,
+				is_traced ? " --trace" : "",
 		"/drives/image",
 			"drive_id", "image",
 			"path_on_host", "/" IMAGE_FILE,

@@ -5,6 +5,7 @@
 #include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/service.h"
+#include "sandbox/keeper/trace.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 
@@ -46,8 +47,16 @@ static int set_paused(struct keeper *keeper, bool paused, struct error *err)
 	return keeper_set_state(keeper, paused ? "paused" : "running", err);
 }
 
+static int on_settle(struct keeper *keeper, struct request *request, struct error *err)
+{
+	trace_settle(keeper);
+	audit_trail_settle(&keeper->trail);
+	return 0;
+}
+
 static int on_pause(struct keeper *keeper, struct request *request, struct error *err)
 {
+	trace_settle(keeper);
 	return set_paused(keeper, true, err);
 }
 
@@ -89,6 +98,8 @@ static int on_save(struct keeper *keeper, struct request *request, struct error 
 			       .fd = request->fd,
 			       .path = "the new snapshot" };
 
+	/* What the guest has yet to report belongs in this log, and not in those of its clones. */
+	trace_settle(keeper);
 	if ((machine->layers.count >= machine->layers_max && replace_monitor(keeper, err) < 0) ||
 	    machine_save(machine, &draft, err) < 0 ||
 	    entry_share(keeper->sandbox, IMAGE_FILE, &draft, err) < 0)
@@ -105,6 +116,7 @@ static const struct {
 	{ "dial", on_dial },	 { "pause", on_pause },
 	{ "ping", on_ping },	 { "policy", egress_change_policy },
 	{ "resume", on_resume }, { "save", on_save },
+	{ "settle", on_settle },
 };
 
 int request_serve(struct keeper *keeper, struct request *request, struct error *err)

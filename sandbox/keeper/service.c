@@ -5,6 +5,7 @@
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/mounts.h"
 #include "sandbox/keeper/publish.h"
+#include "sandbox/keeper/trace.h"
 
 static int assign_identity(struct keeper *keeper, struct error *err)
 {
@@ -17,6 +18,8 @@ static const struct service services[] = {
 	{ publish_start, publish_stop },
 	{ assign_identity },
 	{ mounts_start, mounts_stop },
+	/* It waits for the guest, so it stops first: no command is to see the others go. */
+	{ trace_start, trace_stop },
 };
 
 int services_start(struct keeper *keeper, struct error *err)

@@ -93,6 +93,8 @@ def test_sandbox_with_too_many_layers_merges_them_and_keeps_its_processes(hutch)
         hutch.check("snapshot", "base", f"s{number}")
     assert hutch.inspect("base")["layers"] == 3
     assert hutch.sh("base", f"{ASK}; {FROM_DISK}").split() == [secret, "shared", "0", "1"]
+    assert [record for record in hutch.audit("base", "process") if FROM_DISK in record["argv"][-1]]
+    assert not hutch.audit("base", "loss", "untraced")
     assert hutch.check("run", "--snapshot", "s0", "sh", "-c", FROM_DISK) == "shared\n0"
 
     (hutch.home / "sandboxes/base/root.img").unlink()

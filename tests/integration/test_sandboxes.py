@@ -210,6 +210,7 @@ def test_stop_does_not_wait_behind_a_command_that_the_guest_never_accepts(hutch)
     hutch.env["HUTCH_BOOT_TIMEOUT"] = "1h"
     hutch.check("create", "--name", "box")
     keeper, monitor = map(hutch.inspect("box").get, ("keeper_pid", "monitor_pid"))
+    hutch.audit("box")  # By its end, the keeper has the socket for the guest's processes.
     os.kill(monitor, signal.SIGSTOP)
     idle = sockets()
     with hutch.start("exec", "box", "true") as command:

@@ -17,11 +17,16 @@ unit_dep = declare_dependency(
 )
 
 boot_rig_dep = declare_dependency(sources: 'boot_rig.c', dependencies: boot_dep)
+exec_events_dep = declare_dependency(
+  sources: '../../guest/trace/exec_events.c',
+  dependencies: base_dep,
+)
 layer_rig_dep = declare_dependency(sources: 'layer_rig.c', dependencies: devices_dep)
 
 # test_NAME.c, and what it tests.
 unit_tests = {
   'arm64_boot': boot_dep_for['aarch64'],
+  'audit': sandbox_dep,
   'balloon': devices_dep,
   'blk': devices_dep,
   'blk_disk': devices_dep,
@@ -29,6 +34,7 @@ unit_tests = {
   'channel': base_dep,
   'console': sandbox_dep,
   'egress': egress_dep,
+  'exec_events': exec_events_dep,
   'guest_mem': base_dep,
   'http': base_dep,
   'i8042': devices_dep,

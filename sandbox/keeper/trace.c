@@ -1,0 +1,196 @@
+/*
+ * The guest has been collecting since its boot, so a start waits for none of this. The stream is
+ * dialled a little later, or by the first settling, which for a short run is the only exchange.
+ */
+#include "sandbox/keeper/trace.h"
+
+#include "sandbox/audit/processes.h"
+#include "sandbox/guest_text.h"
+#include "sandbox/keeper/agent.h"
+#include "sandbox/record.h"
+#include "sandbox/sandbox.h"
+
+#define DIAL_DELAY_MS 100
+#define SETTLE_PATIENCE_MS 3000
+/* More reads than it takes to empty a socket. */
+#define LAST_READS_MAX 64
+
+enum stage {
+	STAGE_CLOSED,
+	STAGE_DUE,
+	STAGE_DIALLED,
+	STAGE_OPEN,
+};
+
+static struct {
+	struct keeper *keeper;
+	enum stage stage;
+	struct timer dial_delay;
+	int fd;
+	struct watch answer;
+	struct channel channel;
+	bool is_stopping;
+	uint32_t last_tag;
+	struct audit_processes processes;
+} state = { .fd = -1 };
+
+static void close_stream(void)
+{
+	timer_stop(&state.dial_delay);
+	watch_stop(&state.answer);
+	channel_stop(&state.channel);
+	close_fd(&state.fd);
+	audit_processes_drop_text(&state.processes);
+	state.stage = STAGE_CLOSED;
+}
+
+static void record_end(const char *reason)
+{
+	audit_write(&state.keeper->trail.log, AUDIT_HOST, "untraced",
+		    json_pack("{s:o}", "reason", audit_text(reason)));
+}
+
+static void give_up(const char *reason)
+{
+	record_end(reason);
+	close_stream();
+}
+
+static void refused(const struct frame *frame)
+{
+	size_t skipped = MIN(frame->length, FRAME_WORD);
+	char text[256];
+	struct error reason;
+
+	error_format(
+		&reason, ERROR_PLAIN, "in the guest: %s",
+		guest_text(text, sizeof(text), frame->payload + skipped, frame->length - skipped));
+	give_up(reason.message);
+}
+
+static void take_frames(struct channel *channel)
+{
+	struct frame frame;
+
+	for (; channel_peek(channel, &frame); channel_take(channel)) {
+		if (frame.type == AGENT_FAILED)
+			return refused(&frame);
+		if (!audit_processes_take(&state.processes, &state.keeper->trail, &frame))
+			return give_up("the guest's agent sent a bad frame");
+		if (frame.type == AGENT_STARTED)
+			state.stage = STAGE_OPEN;
+	}
+	if (channel->garbled)
+		give_up("the guest's agent sent a frame that is too long");
+	else if (channel->in_ended && state.is_stopping)
+		close_stream();
+	else if (channel->in_ended)
+		give_up("the guest's reports have ended");
+}
+
+/* The monitor's one line, a byte at a time since the stream follows. It sends none on a failure. */
+static void take_answer(struct watch *watch, uint32_t events)
+{
+	struct loop *loop = watch->loop;
+	char byte;
+
+	if (read(state.fd, &byte, 1) <= 0)
+		return give_up("the guest's agent does not answer");
+	if (byte != '\n')
+		return;
+	watch_stop(watch);
+	if (channel_start(&state.channel, loop, state.fd, take_frames) < 0)
+		give_up("the keeper cannot watch for the guest's reports");
+}
+
+static void dial(struct timer *timer)
+{
+	struct machine *machine = &state.keeper->machine;
+	AUTO_BUF struct buf greeting = { 0 };
+
+	timer_stop(timer);
+	buf_printf(&greeting, "CONNECT %d\n", AGENT_VSOCK_PORT);
+	buf_append_le(&greeting, AGENT_TRACE, FRAME_WORD);
+	buf_append_le(&greeting, FRAME_WORD, FRAME_WORD);
+	buf_append_le(&greeting, ++state.last_tag, FRAME_WORD);
+	state.stage = STAGE_DIALLED;
+	state.fd = jail_connect(&machine->monitor.jail, MACHINE_VSOCK_SOCKET);
+	if (state.fd < 0 || greeting.failed ||
+	    write(state.fd, greeting.data, greeting.length) != (ssize_t)greeting.length ||
+	    watch_start(&state.answer, &machine->background, state.fd, EPOLLIN, take_answer) < 0)
+		give_up("the guest's agent cannot be reached");
+}
+
+/* Only a clone's guest can have been booted to collect. */
+static void turn_off(struct keeper *keeper)
+{
+	struct machine *machine = &keeper->machine;
+	AUTO_BUF struct buf payload = { 0 };
+	struct error ignored;
+
+	record_end("--no-process-audit");
+	buf_append_le(&payload, 0, FRAME_WORD);
+	monitor_set_timeout(&machine->monitor, machine->patience_ms);
+	if (json_object_get(keeper->sandbox->record, "origin"))
+		(void)!agent_call(machine, AGENT_TRACE, &payload, &ignored);
+}
+
+int trace_start(struct keeper *keeper, struct error *err)
+{
+	state.keeper = keeper;
+	state.is_stopping = false;
+	if (record_flag(sandbox_spec(keeper->sandbox), SANDBOX_UNTRACED)) {
+		turn_off(keeper);
+	} else {
+		state.stage = STAGE_DUE;
+		timer_start(&state.dial_delay, &keeper->loop, DIAL_DELAY_MS, dial);
+	}
+	return 0;
+}
+
+static bool await_last_tag(struct machine *machine)
+{
+	struct error ignored;
+
+	while (state.stage != STAGE_CLOSED && state.processes.settled_tag != state.last_tag) {
+		if (monitor_wait(&machine->monitor, machine->background.epoll_fd, &ignored) < 0)
+			return false;
+		loop_run_once(&machine->background, 0);
+	}
+	return true;
+}
+
+bool trace_settle(struct keeper *keeper)
+{
+	struct machine *machine = &keeper->machine;
+
+	if (keeper->is_paused)
+		return true;
+	monitor_set_timeout(&machine->monitor, SETTLE_PATIENCE_MS);
+	if (state.stage == STAGE_DIALLED && !await_last_tag(machine))
+		return false;
+	if (state.stage == STAGE_DUE)
+		dial(&state.dial_delay);
+	else if (state.stage == STAGE_OPEN)
+		channel_send_words(&state.channel, AGENT_TRACE_SETTLE, ++state.last_tag);
+	return await_last_tag(machine);
+}
+
+void trace_wind_up(struct keeper *keeper)
+{
+	if (!state.is_stopping && !trace_settle(keeper))
+		record_end("the guest did not hand over its last reports");
+	state.is_stopping = true;
+}
+
+void trace_stop(struct keeper *keeper)
+{
+	/* Otherwise the guest is about to go on in another monitor, or has run nothing. */
+	if (keeper->ending_signal || monitor_has_ended(&keeper->machine.monitor))
+		trace_wind_up(keeper);
+	state.is_stopping = true;
+	for (int reads = 0; state.stage == STAGE_OPEN && reads < LAST_READS_MAX; reads++)
+		if (!loop_run_once(&keeper->machine.background, 0))
+			break;
+	close_stream();
+}
