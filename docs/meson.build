@@ -1,7 +1,10 @@
 install_subdir(meson.current_source_dir(), exclude_files: 'meson.build', install_dir: 'share/doc/hutch')
 
 man_pages = {
-  'hutch': ['run untrusted code in a Linux machine of its own', ['cli.md', 'mcp.md', 'storage.md']],
+  'hutch': [
+    'run untrusted code in a Linux machine of its own',
+    ['cli.md', 'audit.md', 'mcp.md', 'storage.md'],
+  ],
   'hutch-jailer': ['confine a microVM monitor', ['jailer.md']],
   'hutch-lab': ['run a command on an emulated host that has KVM', ['lab.md']],
   'hutch-vmm': ['a microVM monitor with a REST API', ['api.md']],

@@ -125,6 +125,24 @@ static const struct name_file {
 	{ "/etc/hosts", compose_hosts },
 };
 
+bool assign_writes(const char *path)
+{
+	ARRAY_FOR_EACH(file, name_files)
+		if (text_equal(file->path, path))
+			return true;
+	return false;
+}
+
+void assign_compose(const char *path, const char *old, struct buf *contents)
+{
+	char name[HOST_NAME_MAX + 1] = "";
+
+	gethostname(name, sizeof(name));
+	ARRAY_FOR_EACH(file, name_files)
+		if (text_equal(file->path, path))
+			file->compose(contents, old, name);
+}
+
 static int update(const struct name_file *file, const char *name, struct error *err)
 {
 	AUTO_BUF struct buf old = { 0 };

@@ -12,6 +12,7 @@
 #include "guest/assign.h"
 #include "guest/cgroup.h"
 #include "guest/copy.h"
+#include "guest/diff.h"
 #include "guest/egress/egress.h"
 #include "guest/keyboard.h"
 #include "guest/mounts.h"
@@ -71,6 +72,7 @@ static const struct request_kind requests[] = {
 	{ AGENT_COPY_OUT, "COPY_OUT", copy_out_serve },
 	{ AGENT_MOUNTS, "MOUNTS", mounts_serve },
 	{ AGENT_TRACE, "TRACE", trace_serve },
+	{ AGENT_DIFF, "DIFF", diff_serve },
 	{ 0 },
 };
 

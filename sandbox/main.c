@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
 	&command_cp,
 	&command_ls,
 	&command_inspect,
+	&command_diff,
 	&command_audit,
 	&command_audits_ls,
 	&command_audits_prune,

@@ -36,6 +36,7 @@ sandbox_dep = declare_dependency(
     'command.c',
     'commands/audit.c',
     'commands/cp.c',
+    'commands/diff.c',
     'commands/disk.c',
     'commands/doctor.c',
     'commands/exec.c',

@@ -22,5 +22,8 @@ MUST_CHECK int egress_start(struct loop *loop, egress_dialler *dial, struct erro
 /* For a stream from the host: joins it to the port that it asks for, and takes the descriptor. */
 void egress_serve_inbound(struct loop *loop, int fd);
 
+#define EGRESS_RESOLV_CONF "/etc/resolv.conf"
+extern const char egress_resolv_conf[];
+
 /* All of that on vsock, with an /etc/resolv.conf to match. */
 MUST_CHECK int egress_start_on_vsock(struct loop *loop, struct error *err);

@@ -8,8 +8,9 @@
 #include "guest/egress/link.h"
 #include "guest/egress/protocol.h"
 
-#define RESOLV_CONF "/etc/resolv.conf"
 #define CONNECT_TIMEOUT_S 60
+
+const char egress_resolv_conf[] = "nameserver " LINK_ROUTER_V4 "\n";
 
 static int open_socket(void)
 {
@@ -60,14 +61,13 @@ static int listen_for_host(struct loop *loop, struct error *err)
 /* An image's own may be a dangling link, or have search domains, under which every name exists. */
 static int write_resolv_conf(struct error *err)
 {
-	static const char text[] = "nameserver " LINK_ROUTER_V4 "\n";
+	unlink(EGRESS_RESOLV_CONF);
 
-	unlink(RESOLV_CONF);
+	AUTO_CLOSE int fd =
+		open(EGRESS_RESOLV_CONF, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
 
-	AUTO_CLOSE int fd = open(RESOLV_CONF, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-
-	if (fd < 0 || fd_write_all(fd, text, sizeof(text) - 1) < 0)
-		return error_errno(err, "cannot write " RESOLV_CONF);
+	if (fd < 0 || fd_write_all(fd, egress_resolv_conf, sizeof(egress_resolv_conf) - 1) < 0)
+		return error_errno(err, "cannot write " EGRESS_RESOLV_CONF);
 	return 0;
 }
 

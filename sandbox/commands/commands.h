@@ -5,6 +5,7 @@
 
 extern const struct command command_audit, command_audits_ls, command_audits_prune;
 extern const struct command command_cp;
+extern const struct command command_diff;
 extern const struct command command_disk_describe, command_disk_flatten, command_disk_merge;
 extern const struct command command_doctor;
 extern const struct command command_exec, command_shell;

@@ -162,6 +162,8 @@ def test_store_of_every_release_opens_whole(hutch, store):
     hutch.check("start", "box")
     assert [read("box", file) for file in ("from-image", "first", "second")] == [
         "image\n", "first\n", "second\n"]
+    assert sorted(hutch.check("diff", "box").splitlines()) == ["A /first", "A /second"]
+    assert [record["bytes"] for record in hutch.audit("box", "copied")][-3:] == [6, 6, 7]
     hutch.check("create", "--name", "heir", "--snapshot", "early", "--cold")
     assert read("heir", "first") == "first\n"
     assert "No such file" in hutch.refusal("cp", "heir:/second", hutch.directory)
