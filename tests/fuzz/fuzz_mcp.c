@@ -50,7 +50,14 @@ static void send_bytes(struct job *job, struct input step)
 static void print(struct job *job, struct input step)
 {
 	bool is_error = take_u8(&step) & 1;
+	AUTO_FREE uint8_t *exact = input_copy(step);
+	AUTO_BUF struct buf text = { 0 };
 
+	utf8_append(&text, exact, step.left);
+
+	json_auto_t *string = encoding_string(&text);
+
+	ck_assert_msg(string, "Jansson does not take the repaired text for UTF-8");
 	if (job->worker && step.left)
 		capture_add(is_error ? &job->worker->err.capture : &job->worker->out.capture,
 			    step.data, step.left);

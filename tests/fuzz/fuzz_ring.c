@@ -36,6 +36,7 @@ static void echo(struct virtq *q, struct input *step)
 
 	if (!virtq_pop(q, &req))
 		return;
+	ck_assert(req.head < q->size);
 	check_buffers(q->dev->mem, req.readable, false);
 	check_buffers(q->dev->mem, req.writable, true);
 	iov_skip(&req.readable, take_u8(step));

@@ -60,7 +60,7 @@ def seeds():
     for name, settings in {"names": b"", "read-only": b"\1", "few-nodes": b"\0\1"}.items():
         yield name, steps(settings, names)
     for name in ("file", ".env", ".ENV", "alias", "link", "dir", ".git", "..", "GIT~1",
-                 ".g\u200cit"):
+                 ".g\u200cit", "../outside/file", "link/file", "dir/a.key"):
         yield f"attack-{name.encode().hex()}", steps(b"", attack(name))
     for folder, name in (".git", "config"), (".git", "hooks"), ("dir", "kept"), ("dir", "a.key"):
         yield f"attack-{name}", steps(b"", look_up(folder), attack(name, 2, 3))

@@ -5,7 +5,7 @@ from fuzz.seeds import pack, steps
 # What the first two calls make, with the made-up randomness of fuzz.c.
 SANDBOX, SNAPSHOT = "mcp-7b1dcdaf", "snap-a1b965f4"
 META = "io.modelcontextprotocol/"
-TEXT = "aé€\U0001f600".encode() * 9 + b"\xff\xed\xa0\x80"
+TEXT = "aé€\U0001f600".encode() * 9 + b"\xff \xed\xa0\x80 \xe0\x80\x80 \xf4\x90\x80\x80 \xe2"
 
 
 def line(message):

@@ -63,7 +63,7 @@ def seeds():
         settings=b"\1")
     yield "refusals", session(request("PATCH /"), request("HEAD /"))
     yield "not-http", session("\0\r\n\r\n")
-    yield "too-long", session("GET /" + "a" * 2600)
+    yield "too-long", session("GET / HTTP/1.1\r\n", *[f"A: {'a' * 900}\r\n"] * 3)
     yield "shut-window", steps(b"", segment(SYN), receive(),
                                segment(ACK, request("GET /").encode(), window=0),
                                *[receive(5000)] * 18)

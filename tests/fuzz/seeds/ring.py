@@ -28,5 +28,6 @@ def seeds():
     yield "indirect", ring(indirect, [0], ECHO, FLUSH, table=b"".join(chain))
     yield "nested", ring(indirect, [0], ECHO, table=indirect[0])
     yield "loop", ring([descriptor(0, 1, NEXT)], [0], ECHO)
+    yield "head-beyond-table", ring(chain, [4], ECHO)
     yield "stock", ring(chain, [2, 3, 2, 0], STOCK, FLUSH, STOCK)
     yield "index-goes-back", ring(chain, [0], ECHO, b"\3" + damage((AVAIL + 2, 0)), ECHO)

@@ -106,9 +106,9 @@ def vsock():
     dial, accept, send, receive, shut, close = range(6)
     first_host_port = 1 << 30
 
-    def packet(op, port=1, guest_port=5, flags=0, length=0, window=4096, **options):
+    def packet(op, port=1, guest_port=5, flags=0, length=0, window=4096, missing=0, **options):
         header = pack("QQIIIHHIII", 3, 2, guest_port, port, length, 1, op, flags, window, 0)
-        return submit(TX, header, zeroes=length, **options)
+        return submit(TX, header, zeroes=length - missing, **options)
 
     buffers = steps(submit(RX, room=300, copies=60, piece=100), submit(2, room=4, copies=2))
     outward = [buffers, packet(request), host(0, accept)]
@@ -121,6 +121,7 @@ def vsock():
     for name, script in {
         "backlog": [*outward, flood, packet(shutdown, flags=2), *[host(0, receive, 255)] * 2],
         "overrun": [*outward, flood, flood, host(0, close)],
+        "short-payload": [*outward, packet(data, length=60000, missing=59000)],
         "lost-data": [*outward, host(0, shut, 0), packet(data, length=9), host(0, close)],
         "unanswered": [*inward, *[wait(11)] * 20, packet(reset, first_host_port)],
         "bad-greeting": [host(0, dial), host(0, send, data=b"HELLO\n"), host(1, dial),
