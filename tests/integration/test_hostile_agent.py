@@ -1,5 +1,6 @@
 """The real hutch against an agent that says seeded garbage, or never stops talking."""
 
+import contextlib
 import json
 import random
 import re
@@ -12,10 +13,11 @@ from subprocess import DEVNULL
 import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
+from harness.bare import BARE_KERNEL
 from harness.hutch import Hutch, plant
-from harness.liar import (STARTED, SUCCESS, Keeper, command_frame, garbage, peak_memory_kib, say,
-                          tree_frames)
-from harness.monitor import DEADLINE_S
+from harness.liar import (ESCAPES, HELLO, STARTED, SUCCESS, Agent, Keeper, command_frame, garbage,
+                          peak_memory_kib, say, tree_frames)
+from harness.monitor import DEADLINE_S, wait_until
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EXEC, COPY = ["exec", "-i", "liar", "true"], ["cp", "liar:/x", "copy"]
@@ -129,3 +131,62 @@ def test_time_limit_holds_against_an_agent_that_never_stops_talking(lone_hutch):
                 while True:
                     agent.sendall(frame(Frame.STDOUT, b"y\n") * 1000)
             assert process.wait(DEADLINE_S) == 124
+
+
+def initrd_named(name):
+    """An archive whose one file is empty."""
+    fields = [0] * 11 + [len(name) + 1, 0]
+    return (b"070701" + b"".join(b"%08x" % field for field in fields) + name).ljust(512, b"\0")
+
+
+@contextlib.contextmanager
+def creating(hutch, *answers):
+    """The guest turns the keeper away until the stand-in has taken the place of its socket."""
+    with hutch.start("create", "--cold", "--name=liar") as process:
+        def find_socket():
+            assert process.poll() is None, process.stderr.read()
+            return list(hutch.home.glob("sandboxes/liar/jail/*/*/root/vsock"))
+
+        with Agent(*wait_until(find_socket, "the monitor's socket"), answers):
+            stderr = process.communicate(timeout=DEADLINE_S)[1]
+            assert OWN_WORDS.fullmatch(stderr), stderr
+            yield process.returncode, stderr
+
+
+@pytest.fixture
+def hutch_with_no_agent(hutch):
+    hutch.install({"guest/vmlinux": BARE_KERNEL.read_bytes(),
+                   "guest/initrd.img": initrd_named(b'bare="vsock-accept 1"')})
+    return hutch
+
+
+OK = b"OK 1\n"
+
+
+@pytest.mark.linux
+def test_keeper_that_is_lied_to_at_the_start_says_so_and_leaves_nothing(hutch_with_no_agent):
+    for said, cause in [
+        (OK + HELLO + words(Frame.FAILED, 2**32 - 1), b"too long"),
+        (OK + HELLO + HELLO + SUCCESS, b"bad frame of type 128"),
+        (OK + frame(Frame.FAILED, words(125) + ESCAPES * 200), b"?]0;title"),
+    ]:
+        with creating(hutch_with_no_agent, said) as (code, stderr):
+            assert code == 125 and cause in stderr
+        assert hutch_with_no_agent.litter() == []
+
+
+@pytest.mark.linux
+def test_keeper_outlives_garbage_and_keeps_nothing_of_it(hutch_with_no_agent):
+    hutch = hutch_with_no_agent
+    lies = [ESCAPES * 9, OK + ESCAPES, OK + STARTED + frame(77), OK + bytes(1 << 20)]
+    honest = OK + STARTED + frame(Frame.STDOUT, b"fine") + SUCCESS
+    with creating(hutch, OK + HELLO + SUCCESS, honest, *lies, honest) as (code, _):
+        assert code == 0 and hutch.check("exec", "liar", "true") == "fine"
+        keeper, = (pid for pid in hutch.processes()
+                   if Path(f"/proc/{pid}/comm").read_text() == "hutch-keeper\n")
+        descriptors = len(list(Path(f"/proc/{keeper}/fd").iterdir()))
+        for _ in lies:
+            assert OWN_WORDS.fullmatch(hutch.refusal("exec", "liar", "true").encode())
+        assert hutch.check("exec", "liar", "true") == "fine"
+        wait_until(lambda: len(list(Path(f"/proc/{keeper}/fd").iterdir())) <= descriptors,
+                   "the keeper to let go")

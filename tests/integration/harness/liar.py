@@ -119,3 +119,15 @@ class Keeper(Server):
                 socket.send_fds(stream, [b"{}"], [end.fileno()])
             # Else a command that loses its agent would wait to be told why.
             stream.send(b'{"event": "stopping", "reason": "the agent has gone", "exit_code": 125}')
+
+
+class Agent(Server):
+    """In place of a real sandbox's vsock. Each connection in turn gets one of the `answers`."""
+
+    def __init__(self, path, answers):
+        super().__init__(path, socket.SOCK_STREAM)
+        self.answers = iter(answers)
+
+    def serve(self, stream):
+        stream.recv(len(b"CONNECT 1024\n"), socket.MSG_WAITALL)
+        say(stream, next(self.answers, b""))
