@@ -101,18 +101,19 @@ void audit_make_tag(char tag[AUDIT_TAG_SIZE])
 
 static void compose(struct buf *line, enum audit_source source, const char *event, json_t *members)
 {
+	static const char *const heading[] = { "version", "time", "source", "event" };
 	json_auto_t *owned = members;
 	char now[TIME_SIZE];
 
 	format_now(now);
-
-	json_auto_t *record =
-		json_pack("{s:i, s:s, s:s, s:s}", "version", AUDIT_VERSION, "time", now, "source",
-			  source == AUDIT_HOST ? "host" : "guest", "event", event);
-
-	line->failed = json_object_update_missing(record, owned) < 0;
-	audit_append_json(line, record);
-	buf_append(line, "\n", 1);
+	ARRAY_FOR_EACH(name, heading)
+		json_object_del(owned, *name);
+	buf_printf(line, AUDIT_RECORD_START "%d,\"time\":\"%s\",\"source\":\"%s\",\"event\":\"%s\"",
+		   AUDIT_VERSION, now, source == AUDIT_HOST ? "host" : "guest", event);
+	buf_append(line, ",", json_object_size(owned) > 0);
+	audit_append_members(line, owned);
+	buf_append(line, "}\n", 2);
+	line->failed |= !owned;
 }
 
 /* The rest of a short write is not sent after it, as another's record may have come between. */

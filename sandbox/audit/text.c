@@ -74,23 +74,84 @@ json_t *audit_text(const char *text)
 	return text ? audit_bytes(text, strlen(text)) : NULL;
 }
 
-/* DEL is the one control code that Jansson leaves as it is. */
-static int append_piece(const char *piece, size_t length, void *out)
+static bool is_plain_in_json(char byte)
 {
-	for (const char *found; (found = memchr(piece, DELETE, length)); piece = found + 1) {
-		buf_append(out, piece, (size_t)(found - piece));
-		buf_printf(out, "\\u%04x", DELETE);
-		length -= (size_t)(found + 1 - piece);
-	}
-	buf_append(out, piece, length);
-	return 0;
+	return byte >= ' ' && byte < DELETE && byte != '"' && byte != '\\';
 }
 
+static void append_json_escape(struct buf *out, uint32_t code)
+{
+	static const char named[] = "\"\\\n\r\t", names[] = "\"\\nrt";
+	const char *name = code && code < DELETE ? strchr(named, (int)code) : NULL;
+
+	if (name)
+		buf_append(out, (char[]){ '\\', names[name - named] }, 2);
+	else if (code <= UINT16_MAX)
+		buf_printf(out, "\\u%04X", code);
+	else
+		buf_printf(out, "\\u%04X\\u%04X", 0xd800 + ((code - 0x10000) >> 10),
+			   0xdc00 + (code & 0x3ff));
+}
+
+static void append_json_string(struct buf *out, const char *text, size_t length)
+{
+	uint32_t code;
+
+	buf_append(out, "\"", 1);
+	for (size_t done = 0; done < length;) {
+		size_t start = done;
+
+		while (done < length && is_plain_in_json(text[done]))
+			done++;
+		buf_append(out, text + start, done - start);
+		if (done == length)
+			break;
+		done += decode((const uint8_t *)text + done, length - done, &code) ?: 1;
+		append_json_escape(out, code);
+	}
+	buf_append(out, "\"", 1);
+}
+
+void audit_append_members(struct buf *out, const json_t *object)
+{
+	bool is_first = true;
+	const char *name;
+	json_t *value;
+
+	json_object_foreach((json_t *)object, name, value) {
+		buf_append(out, ",", !is_first);
+		append_json_string(out, name, strlen(name));
+		buf_append(out, ":", 1);
+		audit_append_json(out, value);
+		is_first = false;
+	}
+}
+
+/* Jansson's own writer leaves DEL as it is, and took half of the keeper's time in a build. */
 void audit_append_json(struct buf *out, const json_t *value)
 {
-	if (json_dump_callback(value, append_piece, out,
-			       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY) < 0)
-		out->failed = true;
+	if (json_is_string(value)) {
+		append_json_string(out, json_string_value(value), json_string_length(value));
+	} else if (json_is_integer(value)) {
+		buf_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+	} else if (json_is_object(value)) {
+		buf_append(out, "{", 1);
+		audit_append_members(out, value);
+		buf_append(out, "}", 1);
+	} else if (json_is_array(value)) {
+		buf_append(out, "[", 1);
+		for (size_t i = 0; i < json_array_size(value); i++) {
+			buf_append(out, ",", i > 0);
+			audit_append_json(out, json_array_get(value, i));
+		}
+		buf_append(out, "]", 1);
+	} else {
+		char word[32];
+		size_t length = json_dumpb(value, word, sizeof(word), JSON_ENCODE_ANY);
+
+		buf_append(out, word, MIN(length, sizeof(word)));
+		out->failed |= !length;
+	}
 }
 
 static void append_character(struct buf *out, uint32_t code)

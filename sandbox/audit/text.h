@@ -15,6 +15,8 @@ MUST_CHECK json_t *audit_text(const char *text);
 
 /* Appends compact JSON that is all printable ASCII. */
 void audit_append_json(struct buf *out, const json_t *value);
+/* The same of an object, without its braces. */
+void audit_append_members(struct buf *out, const json_t *object);
 /* Appends a string of audit_bytes() in printable ASCII, with C's escapes. */
 void audit_append_escaped(struct buf *out, const char *text, size_t length);
 /* The same, and in double quotes unless it is plainly one word. */

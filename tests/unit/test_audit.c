@@ -118,6 +118,21 @@ TEST(test_any_bytes_come_back_whole_and_are_printed_as_plain_ascii)
 			ck_abort_msg("byte %zu is %#x", i, shown.data[i]);
 }
 
+TEST(test_json_of_every_type_reads_back_the_same)
+{
+	static const char source[] =
+		"{\"a\\\"\\u007f\":[-9223372036854775808,-1.2345678901234567e-300,"
+		"true,false,null,{},[]],\"\":\"\\\\\\b\\u0000\\uffff\\udbff\\udfff\"}";
+	json_auto_t *value = json_loads(source, JSON_ALLOW_NUL, NULL);
+	AUTO_BUF struct buf text = { 0 };
+
+	audit_append_json(&text, value);
+
+	json_auto_t *again = json_loadb((char *)text.data, text.length, JSON_ALLOW_NUL, NULL);
+
+	ck_assert(json_equal(value, again));
+}
+
 static _Noreturn void write_records(int count)
 {
 	static char text[20000];
