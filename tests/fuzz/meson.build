@@ -36,6 +36,7 @@ connection_dep = declare_dependency(sources: '../../sandbox/gateway/connection.c
 fuzz_targets = {
   'agent': relay_dep,
   'api': [api_dep, tap_dep],
+  'audit': sandbox_dep,
   'balloon': guest_dep,
   'block': guest_dep,
   'boot_arm': [boot_dep_for['aarch64'], loader_dep],

@@ -57,6 +57,8 @@ TARGETS = {
     "layers": Target(layers.seeds, "base/formats/layer_*.c"),
     "agent": Target(agent.relay, "sandbox/relay.c base/formats/channel.c"),
     "keeper": Target(agent.keeper, "sandbox/keeper/agent.c"),
+    "audit": Target(agent.audit, "sandbox/audit/processes.c sandbox/audit/reader.c "
+                                 "sandbox/audit/text.c sandbox/audit/timeline.c"),
     "copy": Target(agent.copy, "sandbox/copy.c base/formats/tree_receive.c"),
     "opening": Target(gateway.openings, "sandbox/gateway/opening*.c"),
     "gateway": Target(gateway.connections, "sandbox/gateway/*.c -sandbox/gateway/opening*.c "

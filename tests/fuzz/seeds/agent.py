@@ -5,6 +5,7 @@ from fuzz.seeds import pack, steps
 MAGIC = 0x68637468
 DIRECTORY, FILE, SYMLINK, HARD_LINK, SPECIAL, DATA, HOLE, END = range(40, 48)
 HELLO, STARTED, CREDIT, STDOUT, STDERR, SCREEN, LIMITS = range(128, 135)
+TRACE_COUNT, TRACE_FORK, TRACE_TEXT, TRACE_EXEC = range(144, 148)
 EXITED, KILLED, FAILED = range(160, 163)
 ORIGINAL = 1 << 16
 
@@ -74,3 +75,15 @@ def keeper():
     yield "fails", steps(answer(FAILED, pack("I", 125) + b"\x1b[2J"), answer(STDOUT, b""))
     yield "too-long", steps(b"OK 1\n" + pack("II", HELLO, 1 << 30), b"x" * 40)
     yield "cut-off", answer(FAILED, bytes(9))[:-1]
+
+
+def audit():
+    odd = '"\\\n\x1b\x7f\u202e\uef80\U0001f600'.encode() + b"\xff\xed\xa0\x80"
+    record = b'\0{"version":1,"time":"T","source":"host","event":"output",'
+    yield "reports", steps(frame(HELLO), frame(STARTED, 0), frame(TRACE_FORK, 2, 1, data=odd),
+                           frame(TRACE_TEXT, data=b"/bin/sh\0/\0sh\0\0"),
+                           frame(TRACE_TEXT, data=odd), frame(TRACE_EXEC, 2, 1, 0),
+                           frame(TRACE_EXEC), frame(TRACE_COUNT, 9, 1), frame(STDOUT))
+    yield "torn", steps(record, frame(TRACE_FORK, 2, 1), record)
+    yield "output", record + rb'"text":"a\r\nb\u001b","list":[{"a":true},1.5],"none":null}' + b"\n"
+    yield "later", b'\0{"version":2}\n'
