@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import egress, sandboxes, snapshots
+from bench import audit, egress, sandboxes, snapshots
 from bench.monitors import (BARE, BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, SCRATCH, Machine,
                             Monitor)
 from bench.places import COUNTED, LAB, LAB_SLOW, NATIVE, NATIVE_SLOW, Place
@@ -138,6 +138,9 @@ MEASURES = {measure.name: measure for measure in (
             diffs(snapshots.diff_size), Target(1.01, "16 MiB of 128")),
     Measure("clones", f"Private memory of each of {snapshots.CLONES} idle clones", "KiB",
             NATIVE_SLOW, (Case("hutch", snapshots.private_memory),), Target(512)),
+    Measure("audit", f"Time for a build of {audit.PROCESSES} processes", "ms", COUNTED,
+            (Case("audited", partial(audit.build_time, True)),
+             Case("not audited", partial(audit.build_time, False))), Target(1.1, "not audited")),
     Measure("download", f"Time to download {egress.SIZE_MIB} MiB", "ms", LAB,
             (Case("gateway", egress.through_gateway), Case("virtio-net", egress.over_virtio_net)),
             Target(1.42, "virtio-net")),
@@ -155,7 +158,8 @@ MEASURES = {measure.name: measure for measure in (
             costs(sandboxes.list_stopped, "peak_kib", "sandboxes", 1000, 100),
             Target(1.2, "100 sandboxes")),
     Measure("cp-time", "hutch cp into a sandbox, for each MiB", "µs", LAB_SLOW,
-            costs(sandboxes.copy_in, "microseconds_each", "MiB", 1024, 128), Target(1.5, "128 MiB")),
+            costs(sandboxes.copy_in, "microseconds_each", "MiB", 1024, 128),
+            Target(1.5, "128 MiB")),
     Measure("cp-memory", "Peak memory of hutch cp", "KiB", LAB_SLOW,
             costs(sandboxes.copy_in, "peak_kib", "MiB", 1024, 128), Target(1.2, "128 MiB")),
 )}
