@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import audit, egress, sandboxes, snapshots
+from bench import audit, egress, mounts, sandboxes, snapshots
 from bench.monitors import (BARE, BUILD, HUTCH, QEMU_MICROVM, QEMU_STRIPPED, SCRATCH, Machine,
                             Monitor)
 from bench.places import COUNTED, LAB, LAB_SLOW, NATIVE, NATIVE_SLOW, Place
@@ -45,7 +45,7 @@ class Measure:
     unit: str
     place: Place
     cases: tuple[Case, ...]
-    target: Target
+    target: Target | None = None
 
 
 def on_each(sample: Callable[[Monitor, Path], float], *monitors: Monitor) -> tuple[Case, ...]:
@@ -119,6 +119,11 @@ def costs(sample: Callable[[int, Path], sandboxes.Cost], part: str, unit: str,
     return tuple(Case(f"{size} {unit}", partial(take, size)) for size in sizes)
 
 
+def on_mount_and_disk(sample: Callable[[str, Path], float]) -> tuple[Case, ...]:
+    return (Case("mount", partial(sample, mounts.MOUNT)),
+            Case("own disk", partial(sample, mounts.DISK)))
+
+
 MEASURES = {measure.name: measure for measure in (
     Measure("boot", "Spawn to Linux init", "ms", COUNTED,
             on_each(spawn_to_init, HUTCH, QEMU_MICROVM, QEMU_STRIPPED),
@@ -162,4 +167,8 @@ MEASURES = {measure.name: measure for measure in (
             Target(1.5, "128 MiB")),
     Measure("cp-memory", "Peak memory of hutch cp", "KiB", LAB_SLOW,
             costs(sandboxes.copy_in, "peak_kib", "MiB", 1024, 128), Target(1.2, "128 MiB")),
+    Measure("unpack", "Time to unpack Linux's headers", "ms", LAB,
+            on_mount_and_disk(mounts.unpack)),
+    Measure("git-status", "Time of git status among Linux's headers", "ms", LAB,
+            on_mount_and_disk(mounts.git_status)),
 )}

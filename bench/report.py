@@ -42,6 +42,8 @@ class Result:
     @property
     def meets_target(self) -> bool:
         target = self.measure.target
+        if not target:
+            return True
         if target.ratio_to:
             return self.ratio_to(target.ratio_to) <= target.limit
         return self.first.median <= target.limit
@@ -53,6 +55,8 @@ class Result:
                  f"  {'':24}{'median':>10}{'p99':>10}{'spread':>10}{'first/this':>12}"]
         lines += [f"  {name:24}{it.median:10.1f}{it.p99:10.1f}{it.spread:10.1%}"
                   f"{self.ratio_to(name):12.3f}" for name, it in self.summaries.items()]
+        if not target:
+            return "\n".join(lines)
         unit = f"of {target.ratio_to}" if target.ratio_to else measure.unit
         verdict = "met" if self.meets_target else "MISSED"
         return "\n".join([*lines, f"  target: at most {target.limit:g} {unit}: {verdict}"])
@@ -63,8 +67,8 @@ class Result:
             "title": measure.title,
             "unit": measure.unit,
             "place": measure.place.name,
-            "target": {"limit": target.limit, "ratio_to": target.ratio_to,
-                       "met": self.meets_target},
+            "target": target and {"limit": target.limit, "ratio_to": target.ratio_to,
+                                  "met": self.meets_target},
             "cases": {name: asdict(it) for name, it in self.summaries.items()},
         }
 

@@ -37,6 +37,11 @@ def test_report_says_whether_the_target_is_met(target, verdict):
     assert result.as_text().endswith(verdict)
 
 
+def test_measure_with_no_target_has_no_verdict():
+    result = Result(MEASURES["unpack"], {"mount": summarize([60]), "own disk": summarize([2])})
+    assert result.meets_target and result.as_text().endswith("30.000")
+
+
 def test_monitor_that_ends_early_is_an_error_and_not_a_fast_sample():
     with Process(["echo", "last words"]) as process, pytest.raises(BenchError, match="last words"):
         process.wait_for("in-init")

@@ -63,7 +63,8 @@ def src(top):
 @pytest.fixture(scope="module")
 def box(module_hutch, top, src):
     module_hutch.check("create", "--name", "box", "--memory", "128M", "--mount", ".:/src",
-                       "--mount", "../data:/src/data:ro", "--hide", "*.pem", cwd=src)
+                       "--mount", "../data:/src/data:ro", "--hide", "*.pem",
+                       "--unhide", ".env.example", cwd=src)
     return module_hutch
 
 
@@ -121,10 +122,10 @@ class TestSandbox:
                    "ls -A /src; grep -c hutch /proc/mounts")
         assert done.stdout == b"0\n" and f"add --mount {src}:/src\n" in done.stderr.decode()
 
-        populate(top, {"other/file": "", "other/still.pem": ""})
+        populate(top, {"other/file": "", "other/still.pem": "", "other/.env.example": ""})
         assert box.check("run", "--snapshot", "saved", "--mount", f"{top}/other:/src", "--",
                          "ls", "-A", "/src") == "file"
-        assert box.sh("box", "cat /src/sub/file") == "text"
+        assert box.sh("box", "touch /src/.env.example; cat /src/sub/file") == "text"
 
     def test_a_stop_lets_processes_write_and_a_start_mounts_again(self, box, top, src):
         # More reports than a pipe holds, made while the keeper waits for the guest to end.
