@@ -53,5 +53,8 @@ int unix_send_fd(int socket_fd, const void *data, size_t length, int fd)
 	rights->cmsg_level = SOL_SOCKET;
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-	return sendmsg(socket_fd, &message, MSG_NOSIGNAL) == (ssize_t)length ? 0 : -1;
+	if (fd < 0)
+		message.msg_controllen = 0;
+	return sendmsg(socket_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)length ? 0 :
+											      -1;
 }

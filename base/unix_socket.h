@@ -8,5 +8,8 @@ MUST_CHECK int unix_listen(const char *path);
 /* `flags` is 0 or SOCK_NONBLOCK, with which a listener's full backlog gives EAGAIN. */
 MUST_CHECK int unix_connect(const char *path, int flags);
 
-/* Sends a short message and a descriptor in one call. Returns 0. */
+/*
+ * Sends a short message in one call that does not wait, on a Unix socket of any type, and with it
+ * `fd` unless that is negative. Returns 0.
+ */
 MUST_CHECK int unix_send_fd(int socket_fd, const void *data, size_t length, int fd);

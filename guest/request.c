@@ -25,8 +25,7 @@ void request_answer(int fd, const struct error *err)
 	size_t length = err ? strlen(err->message) : 0;
 	AUTO_BUF struct buf frame = { 0 };
 
-	buf_append_le(&frame, err ? AGENT_FAILED : AGENT_EXITED, FRAME_WORD);
-	buf_append_le(&frame, FRAME_WORD + length, FRAME_WORD);
+	frame_begin(&frame, err ? AGENT_FAILED : AGENT_EXITED, FRAME_WORD + length);
 	buf_append_le(&frame, err ? AGENT_FAILURE_OTHER : 0, FRAME_WORD);
 	if (err)
 		buf_append(&frame, err->message, length);

@@ -1,31 +1,62 @@
 #include "sandbox/child.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/cgroup_fork.h"
+#include "base/cleanup.h"
+#include "base/fd.h"
 
-#define EXIT_CANNOT_RUN 126
-
-static _Noreturn void become(char *const argv[], int output_fd)
+static bool take_stream(int fd, int number)
 {
-	int input_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int null_fd = fd < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
 
-	if (setsid() >= 0 && dup2(input_fd, STDIN_FILENO) >= 0 &&
-	    dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0)
+	return dup2(fd < 0 ? null_fd : fd, number) >= 0;
+}
+
+int child_take_streams(struct child_streams streams)
+{
+	bool taken = take_stream(streams.input, STDIN_FILENO) &&
+		     take_stream(streams.output, STDOUT_FILENO) &&
+		     take_stream(streams.error, STDERR_FILENO);
+
+	return taken ? 0 : -1;
+}
+
+static _Noreturn void become(char *const argv[], struct child_streams streams, int failure_fd)
+{
+	if (setsid() >= 0 && child_take_streams(streams) == 0)
 		execve(argv[0], argv, (char *[]){ NULL });
-	dprintf(output_fd, "cannot run %s: %m\n", argv[0]);
-	_exit(EXIT_CANNOT_RUN);
+	(void)!write(failure_fd, &(int){ errno }, sizeof(int));
+	_exit(EXIT_FAILURE);
+}
+
+pid_t child_start(char *const argv[], struct child_streams streams, int cgroup_fd)
+{
+	int ends[2], code;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+
+	AUTO_CLOSE int failure_fd = ends[0];
+	pid_t pid = cgroup_fork(cgroup_fd);
+
+	if (pid == 0)
+		become(argv, streams, ends[1]);
+	close_fd(&ends[1]);
+	if (pid < 0 || fd_read_all(failure_fd, &code, sizeof(code)) != sizeof(code))
+		return pid;
+	waitpid(pid, NULL, 0);
+	errno = code;
+	return -1;
 }
 
 int child_run(char *const argv[], int output_fd, int cgroup_fd)
 {
-	pid_t pid = cgroup_fork(cgroup_fd);
+	pid_t pid =
+		child_start(argv, (struct child_streams){ -1, output_fd, output_fd }, cgroup_fd);
 	int status;
 
-	if (pid == 0)
-		become(argv, output_fd);
 	return pid < 0 || waitpid(pid, &status, 0) < 0 ? -1 : status;
 }

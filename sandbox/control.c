@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "base/unix_socket.h"
 
 #define SOCKET_NAME "control"
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC)
@@ -52,39 +53,25 @@ int control_pair(int ends[2])
 	return socketpair(AF_UNIX, SOCKET_TYPE, 0, ends);
 }
 
-union descriptor_space {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(int))];
-};
-
 int control_send(int fd, const json_t *message, int passed_fd)
 {
 	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
-	union descriptor_space space = { .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
-						     .cmsg_level = SOL_SOCKET,
-						     .cmsg_type = SCM_RIGHTS } };
-	struct iovec data = { text, text ? strlen(text) : 0 };
-	struct msghdr packet = { .msg_iov = &data,
-				 .msg_iovlen = 1,
-				 .msg_control = &space,
-				 .msg_controllen = passed_fd < 0 ? 0 : sizeof(space) };
 
-	if (!text || data.iov_len > MESSAGE_MAX) {
+	if (!text || strlen(text) > MESSAGE_MAX) {
 		errno = text ? EMSGSIZE : ENOMEM;
 		return -1;
 	}
-	memcpy(CMSG_DATA(&space.header), &passed_fd, sizeof(int));
-	return sendmsg(fd, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -1 : 0;
+	return unix_send_fd(fd, text, strlen(text), passed_fd);
 }
 
 json_t *control_receive(int fd, int *passed_fd)
 {
 	AUTO_FREE char *text = malloc(MESSAGE_MAX);
-	union descriptor_space space;
+	_Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof(int))];
 	struct iovec data = { text, MESSAGE_MAX };
 	struct msghdr packet = { .msg_iov = &data,
 				 .msg_iovlen = 1,
-				 .msg_control = &space,
+				 .msg_control = space,
 				 .msg_controllen = sizeof(space) };
 	ssize_t length = text ? recvmsg(fd, &packet, MSG_CMSG_CLOEXEC) : -1;
 
@@ -95,6 +82,6 @@ json_t *control_receive(int fd, int *passed_fd)
 	if (length <= 0)
 		return NULL;
 	if (packet.msg_controllen >= CMSG_LEN(sizeof(int)))
-		memcpy(passed_fd, CMSG_DATA(&space.header), sizeof(int));
+		memcpy(passed_fd, CMSG_DATA(CMSG_FIRSTHDR(&packet)), sizeof(int));
 	return json_loadb(text, (size_t)length, 0, NULL);
 }

@@ -185,7 +185,7 @@ static int prepare_from_image(struct creation *creation, const struct settings *
 	creation->start = settings->cold ? KEEPER_BOOT : KEEPER_WARM;
 	if (!settings->cold)
 		return 0;
-	return blank_disk_add(&creation->draft, record_number(spec_of(creation), "disk_mib"), err);
+	return blank_disk_add(&creation->draft, sandbox_number(&creation->draft, "disk_mib"), err);
 }
 
 static int check_size(const json_t *spec, const struct settings *settings, struct error *err)

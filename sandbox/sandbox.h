@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "sandbox/record.h"
 #include "sandbox/store.h"
 
 #define IMAGE_FILE "root.img"
@@ -20,6 +21,11 @@
 static inline json_t *sandbox_spec(const struct entry *entry)
 {
 	return json_object_get(entry->record, "spec");
+}
+
+static inline uint64_t sandbox_number(const struct entry *entry, const char *key)
+{
+	return record_number(sandbox_spec(entry), key);
 }
 
 /*

@@ -5,7 +5,6 @@
 
 #include "base/fd.h"
 
-#define HEADER_SIZE (2 * FRAME_WORD)
 #define READ_SIZE (64 * KIB)
 
 static uint32_t load_word(const uint8_t *bytes)
@@ -22,29 +21,41 @@ uint32_t frame_word(const struct frame *frame, size_t index)
 						    0;
 }
 
-static bool peek_header(const struct channel *channel, struct frame *frame)
+/* 0 until the header is whole. */
+static uint32_t stated_length(const uint8_t *bytes, size_t length)
 {
-	if (channel->in.length - channel->in_taken < HEADER_SIZE)
+	return length < FRAME_HEADER_SIZE ? 0 : load_word(bytes + FRAME_WORD);
+}
+
+bool frame_parse(struct frame *frame, const uint8_t *bytes, size_t length)
+{
+	uint32_t stated = stated_length(bytes, length);
+
+	if (stated > FRAME_PAYLOAD_MAX || length < FRAME_HEADER_SIZE + stated)
 		return false;
-
-	const uint8_t *header = channel->in.data + channel->in_taken;
-
-	*frame = (struct frame){ load_word(header), load_word(header + FRAME_WORD),
-				 header + HEADER_SIZE };
+	*frame = (struct frame){ load_word(bytes), stated, bytes + FRAME_HEADER_SIZE };
 	return true;
+}
+
+void frame_begin(struct buf *out, uint32_t type, size_t length)
+{
+	buf_append_le(out, type, FRAME_WORD);
+	buf_append_le(out, length, FRAME_WORD);
 }
 
 bool channel_peek(const struct channel *channel, struct frame *frame)
 {
-	return peek_header(channel, frame) && frame->length <= FRAME_PAYLOAD_MAX &&
-	       frame->length <= channel->in.length - channel->in_taken - HEADER_SIZE;
+	size_t left = channel->in.length - channel->in_taken;
+
+	return left && frame_parse(frame, channel->in.data + channel->in_taken, left);
 }
 
 static void choose_events(struct channel *channel)
 {
+	size_t left = channel->in.length - channel->in_taken;
 	struct frame frame;
 
-	if (peek_header(channel, &frame) && frame.length > FRAME_PAYLOAD_MAX)
+	if (left && stated_length(channel->in.data + channel->in_taken, left) > FRAME_PAYLOAD_MAX)
 		channel->garbled = channel->in_ended = true;
 
 	bool hungry = !channel->in_ended && !channel_peek(channel, &frame);
@@ -58,7 +69,7 @@ void channel_take(struct channel *channel)
 	struct frame frame;
 
 	if (channel_peek(channel, &frame))
-		channel->in_taken += HEADER_SIZE + frame.length;
+		channel->in_taken += FRAME_HEADER_SIZE + frame.length;
 	choose_events(channel);
 }
 
@@ -134,17 +145,11 @@ void channel_stop(struct channel *channel)
 	channel->in_ended = channel->out_ended = true;
 }
 
-static void queue_header(struct channel *channel, uint32_t type, size_t length)
-{
-	buf_append_le(&channel->out, type, FRAME_WORD);
-	buf_append_le(&channel->out, length, FRAME_WORD);
-}
-
 void channel_send(struct channel *channel, uint32_t type, const void *payload, size_t length)
 {
 	if (channel->out_ended)
 		return;
-	queue_header(channel, type, length);
+	frame_begin(&channel->out, type, length);
 	buf_append(&channel->out, payload, length);
 	choose_events(channel);
 }
@@ -153,7 +158,7 @@ void channel_send_array(struct channel *channel, uint32_t type, const uint32_t *
 {
 	if (channel->out_ended)
 		return;
-	queue_header(channel, type, count * FRAME_WORD);
+	frame_begin(&channel->out, type, count * FRAME_WORD);
 	for (size_t i = 0; i < count; i++)
 		buf_append_le(&channel->out, words[i], FRAME_WORD);
 	choose_events(channel);

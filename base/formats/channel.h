@@ -11,6 +11,7 @@
 #include "base/loop.h"
 
 #define FRAME_WORD sizeof(uint32_t)
+#define FRAME_HEADER_SIZE (2 * FRAME_WORD)
 /* Room for the longest argument that execve() takes. */
 #define FRAME_PAYLOAD_MAX (128 * KIB)
 
@@ -19,6 +20,13 @@ struct frame {
 	uint32_t length;
 	const uint8_t *payload;
 };
+
+/* Shows the frame that these bytes start with. False, with no change, unless all of it is there. */
+MUST_CHECK bool frame_parse(struct frame *frame, const uint8_t *bytes, size_t length);
+/* The payload's word of that index, or 0 if it has none. */
+uint32_t frame_word(const struct frame *frame, size_t index);
+/* Appends a header, for `length` bytes of payload to follow. */
+void frame_begin(struct buf *out, uint32_t type, size_t length);
 
 struct channel;
 
@@ -45,8 +53,6 @@ void channel_stop(struct channel *channel);
 /* Shows the next frame, if all of it has come. It stays valid until channel_take(). */
 MUST_CHECK bool channel_peek(const struct channel *channel, struct frame *frame);
 void channel_take(struct channel *channel);
-/* The payload's word of that index, or 0 if it has none. */
-uint32_t frame_word(const struct frame *frame, size_t index);
 
 /* Queues a frame for the loop to write. To bound the queue, wait for channel_is_idle(). */
 void channel_send(struct channel *channel, uint32_t type, const void *payload, size_t length);

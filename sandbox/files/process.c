@@ -80,8 +80,7 @@ static void send_report(void *context, enum files_event event, const char *path,
 	size_t length = strlen(path), new_length = new_path ? strlen(new_path) : 0;
 	AUTO_BUF struct buf frame = { 0 };
 
-	buf_append_le(&frame, event, FRAME_WORD);
-	buf_append_le(&frame, length + !!new_path + new_length, FRAME_WORD);
+	frame_begin(&frame, event, length + !!new_path + new_length);
 	buf_append(&frame, path, length + !!new_path);
 	if (new_path)
 		buf_append(&frame, new_path, new_length);

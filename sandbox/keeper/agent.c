@@ -1,6 +1,5 @@
 #include "sandbox/keeper/agent.h"
 
-#include <endian.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -59,50 +58,44 @@ int agent_await(struct machine *machine, struct error *err)
 	return machine->spare_agent_fd < 0 ? -1 : 0;
 }
 
-static int receive(struct monitor *monitor, int fd, void *data, size_t length, struct error *err)
+/* The first frame after the greeting. */
+static bool find_answer(struct frame *frame, const uint8_t *bytes, size_t length)
 {
-	for (size_t done = 0; done < length;) {
-		if (monitor_wait(monitor, fd, err) < 0)
-			return -1;
+	if (!frame_parse(frame, bytes, length))
+		return false;
 
-		ssize_t count = read(fd, (char *)data + done, length - done);
+	size_t size = FRAME_HEADER_SIZE + frame->length;
 
-		if (count <= 0)
-			return error_set(err, "the connection to the guest's agent ended");
-		done += (size_t)count;
-	}
-	return 0;
-}
-
-static int receive_frame(struct monitor *monitor, int fd, struct frame *frame,
-			 uint8_t payload[ANSWER_MAX], struct error *err)
-{
-	uint32_t header[2];
-
-	if (receive(monitor, fd, header, sizeof(header), err) < 0)
-		return -1;
-	*frame = (struct frame){ le32toh(header[0]), le32toh(header[1]), payload };
-	if (frame->length > ANSWER_MAX)
-		return error_set(err, "the guest's agent sent a frame that is too long");
-	return receive(monitor, fd, payload, frame->length, err);
+	return frame->type != AGENT_HELLO || frame_parse(frame, bytes + size, length - size);
 }
 
 static int await_answer(struct monitor *monitor, int fd, struct error *err)
 {
-	uint8_t payload[ANSWER_MAX];
+	uint8_t bytes[ANSWER_MAX];
 	char text[sizeof(err->message)];
 	struct frame frame;
+	size_t length = 0;
 
-	if (receive_frame(monitor, fd, &frame, payload, err) < 0 ||
-	    (frame.type == AGENT_HELLO && receive_frame(monitor, fd, &frame, payload, err) < 0))
-		return -1;
+	do {
+		if (length == sizeof(bytes))
+			return error_set(err, "the guest's agent sent a frame that is too long");
+		if (monitor_wait(monitor, fd, err) < 0)
+			return -1;
+
+		ssize_t count = read(fd, bytes + length, sizeof(bytes) - length);
+
+		if (count <= 0)
+			return error_set(err, "the connection to the guest's agent ended");
+		length += (size_t)count;
+	} while (!find_answer(&frame, bytes, length));
+
 	if (frame.type == AGENT_EXITED)
 		return 0;
 	if (frame.type != AGENT_FAILED || frame.length < FRAME_WORD)
 		return error_set(err, "the guest's agent sent a bad frame of type %u", frame.type);
-	return error_set(
-		err, "%s",
-		guest_text(text, sizeof(text), payload + FRAME_WORD, frame.length - FRAME_WORD));
+	return error_set(err, "%s",
+			 guest_text(text, sizeof(text), frame.payload + FRAME_WORD,
+				    frame.length - FRAME_WORD));
 }
 
 int agent_call(struct machine *machine, enum agent_frame type, const struct buf *payload,
@@ -113,8 +106,7 @@ int agent_call(struct machine *machine, enum agent_frame type, const struct buf 
 
 	if (fd < 0)
 		return -1;
-	buf_append_le(&frame, type, FRAME_WORD);
-	buf_append_le(&frame, payload->length, FRAME_WORD);
+	frame_begin(&frame, type, payload->length);
 	buf_append(&frame, payload->data, payload->length);
 	if (payload->failed || frame.failed)
 		return error_set(err, "there is no memory for a request to the guest's agent");

@@ -1,7 +1,6 @@
 #include "sandbox/keeper/egress.h"
 
-#include <fcntl.h>
-#include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -9,6 +8,8 @@
 #include "guest/egress/protocol.h"
 #include "sandbox/audit/lifecycle.h"
 #include "sandbox/audit/services.h"
+#include "sandbox/child.h"
+#include "sandbox/gateway/messages.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/clients.h"
 #include "sandbox/network.h"
@@ -22,8 +23,7 @@ static struct {
 	struct keeper *keeper;
 	struct watch listener; /* it has no events while a gateway runs */
 
-	/* The channel has a loop of its own, so that the keeper can wait for it and nothing else.
-	 */
+	/* The channel has its own loop, so that the keeper can wait for it and nothing else. */
 	struct loop loop;
 	struct watch loop_watch;
 	struct channel channel;
@@ -63,12 +63,12 @@ static bool take_frame(const struct frame *frame)
 static void turn_callers_away(const char *why)
 {
 	static const uint8_t verdict = EGRESS_UNREACHABLE;
-	int fd;
 
 	clients_hint(egress.keeper, why);
 	for (int i = 0; i < SOMAXCONN; i++) {
-		if ((fd = accept4(egress.listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) <
-		    0)
+		int fd = accept4(egress.listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (fd < 0)
 			return;
 		send(fd, &verdict, sizeof(verdict), 0);
 		close(fd);
@@ -127,20 +127,16 @@ static int spawn(int gateways_end, struct error *err)
 	const struct machine *machine = &egress.keeper->machine;
 	char uid[16], *program = (char *)machine->installation.gateway;
 	char *argv[] = { program, (char *)"--uid", uid, (char *)"--gid", uid, NULL };
-	posix_spawn_file_actions_t actions;
 
 	text_format(uid, sizeof(uid), "%u", machine->monitor.jail.uid);
-	posix_spawn_file_actions_init(&actions);
 
-	int code = posix_spawn_file_actions_adddup2(&actions, gateways_end, STDIN_FILENO);
+	pid_t pid = child_start(argv,
+				(struct child_streams){ gateways_end, egress.listener.fd, -1 }, -1);
 
-	code = code  ?:
-		       posix_spawn_file_actions_adddup2(&actions, egress.listener.fd,
-							STDOUT_FILENO);
-	code = code ?: posix_spawn(&egress.pid, program, &actions, NULL, argv, (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
-	errno = code;
-	return code ? error_errno(err, "cannot start %s", program) : 0;
+	if (pid < 0)
+		return error_errno(err, "cannot start %s", program);
+	egress.pid = pid;
+	return 0;
 }
 
 static int start_gateway(struct error *err)

@@ -25,7 +25,7 @@ bool explain_end(const struct machine *machine, struct error *err)
 	if (console->panic[0] && console->short_of_memory) {
 		error_format(err, ERROR_PLAIN,
 			     "the guest ran out of memory: raise --memory from %" PRIu64 "M",
-			     record_number(sandbox_spec(machine->sandbox), "memory_mib"));
+			     sandbox_number(machine->sandbox, "memory_mib"));
 		quote(err, "its kernel panicked: ", console->panic);
 	} else if (console->panic[0]) {
 		error_format(err, ERROR_PLAIN, "the guest's kernel panicked: %s", console->panic);

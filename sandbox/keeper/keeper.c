@@ -40,11 +40,6 @@ struct ending {
 	uint64_t grace_ms;
 };
 
-static uint64_t spec_number(const struct keeper *keeper, const char *key)
-{
-	return record_number(sandbox_spec(keeper->sandbox), key);
-}
-
 int keeper_set_state(struct keeper *keeper, const char *state, struct error *err)
 {
 	json_t *record = keeper->sandbox->record;
@@ -156,9 +151,10 @@ static bool store_may_be_in_memory(const struct keeper *keeper)
 /* While a live snapshot is written, each of the guest's pages may exist twice. */
 static uint64_t memory_limit_mib(const struct keeper *keeper)
 {
-	uint64_t ram_mib = spec_number(keeper, "memory_mib");
-	uint64_t files_mib =
-		store_may_be_in_memory(keeper) ? ram_mib + spec_number(keeper, "disk_mib") : 0;
+	uint64_t ram_mib = sandbox_number(keeper->sandbox, "memory_mib");
+	uint64_t files_mib = store_may_be_in_memory(keeper) ?
+				     ram_mib + sandbox_number(keeper->sandbox, "disk_mib") :
+				     0;
 
 	return 2 * ram_mib + files_mib + MONITOR_MEMORY_MIB;
 }
@@ -166,9 +162,9 @@ static uint64_t memory_limit_mib(const struct keeper *keeper)
 static int make_cgroup(struct keeper *keeper, struct error *err)
 {
 	const struct cgroup_limits limits = {
-		.cpus = spec_number(keeper, "cpus"),
+		.cpus = sandbox_number(keeper->sandbox, "cpus"),
 		.memory_bytes = memory_limit_mib(keeper) * MIB,
-		.threads = 2 * spec_number(keeper, "cpus") + MONITOR_THREADS,
+		.threads = 2 * sandbox_number(keeper->sandbox, "cpus") + MONITOR_THREADS,
 	};
 	char *cgroup = keeper->machine.cgroup;
 
@@ -214,7 +210,7 @@ static int start(struct keeper *keeper, const struct keeper_plan *plan, struct e
 	    services_start(keeper, err) < 0 || keeper_set_state(keeper, "running", err) < 0)
 		return -1;
 	audit_write(&keeper->trail.log, AUDIT_HOST, "started", json_object());
-	start_lifetime(spec_number(keeper, "timeout_ms"));
+	start_lifetime(sandbox_number(keeper->sandbox, "timeout_ms"));
 	return 0;
 }
 
@@ -227,7 +223,7 @@ static void serve(struct keeper *keeper, struct ending *ending)
 
 	if (keeper->ending_signal == LIFETIME_SIGNAL) {
 		error_format(reason, ERROR_PLAIN, "the time limit of %g s (--timeout) is up",
-			     (double)spec_number(keeper, "timeout_ms") / 1000);
+			     (double)sandbox_number(keeper->sandbox, "timeout_ms") / 1000);
 		audit_write(&keeper->trail.log, AUDIT_HOST, "limit",
 			    json_pack("{s:s}", "limit", "lifetime"));
 		ending->exit_code = EXIT_TIMED_OUT;

@@ -36,11 +36,6 @@
 #define LAYERS_MAX_HIGHEST (LAYERS_MAX - 2)
 #define LAYERS_MAX_LOWEST 3
 
-static json_int_t spec_number(const struct machine *machine, const char *key)
-{
-	return (json_int_t)record_number(sandbox_spec(machine->sandbox), key);
-}
-
 static int read_variables(struct machine *machine, struct error *err)
 {
 	const char *patience = getenv("HUTCH_BOOT_TIMEOUT"), *layers = getenv("HUTCH_LAYERS_MAX");
@@ -72,10 +67,10 @@ int machine_init(struct machine *machine, struct entry *sandbox, struct loop *lo
 			serve_background) < 0)
 		return error_errno(err, "cannot watch the keeper's services");
 
-	json_int_t size =
-		spec_number(machine, "cpus") - 1 + spec_number(machine, "memory_mib") / 1024;
+	uint64_t size =
+		sandbox_number(sandbox, "cpus") - 1 + sandbox_number(sandbox, "memory_mib") / 1024;
 
-	machine->patience_ms = PATIENCE_MS + (uint64_t)size * PATIENCE_PER_CPU_OR_GIB_MS;
+	machine->patience_ms = PATIENCE_MS + size * PATIENCE_PER_CPU_OR_GIB_MS;
 	if (read_variables(machine, err) < 0)
 		return -1;
 	return paths_find_installation(&machine->installation, err);
@@ -133,8 +128,8 @@ static json_t *boot_requests(const struct machine *machine)
 		" s:{s:i, s:s}, s:{s:i, s:b, s:b}, s:{s:s}}",
 		/* clang-format off */
 		"/machine-config",
-			"vcpu_count", spec_number(machine, "cpus"),
-			"mem_size_mib", spec_number(machine, "memory_mib"),
+			"vcpu_count", (json_int_t)sandbox_number(machine->sandbox, "cpus"),
+			"mem_size_mib", (json_int_t)sandbox_number(machine->sandbox, "memory_mib"),
 		"/boot-source",
 			"kernel_image_path", "/" KERNEL_FILE,
 			"initrd_path", "/" INITRD_FILE,
@@ -171,7 +166,7 @@ json_t *machine_boot_inputs(const struct machine *machine)
 			 "kernel", cache_identify(installation->kernel), "initrd",
 			 cache_identify(installation->initrd), "image_id",
 			 record_text(sandbox_spec(machine->sandbox), "image_id"), "disk_mib",
-			 spec_number(machine, "disk_mib"));
+			 (json_int_t)sandbox_number(machine->sandbox, "disk_mib"));
 }
 
 static int configure_and_start(struct machine *machine, struct error *err)

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/text_list.h"
 #include "sandbox/audit/services.h"
+#include "sandbox/child.h"
 #include "sandbox/files/process.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/agent.h"
@@ -73,20 +74,18 @@ static void take_reports(struct channel *channel)
 }
 
 /* A fork has the keeper's descriptors, and the environment of whoever ran hutch. */
-static int keep_only(int listener_fd, int reports_fd, int status_fd, struct error *err)
+static int keep_only(struct child_streams streams, struct error *err)
 {
 	prctl(PR_SET_NAME, "hutch-files");
 	for (char **variable = environ; *variable; variable++)
 		explicit_bzero(*variable, strlen(*variable));
-	if (dup2(listener_fd, STDIN_FILENO) < 0 || dup2(reports_fd, STDOUT_FILENO) < 0 ||
-	    dup2(status_fd, STDERR_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
+	if (child_take_streams(streams) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		return error_errno(err, "cannot hand the file server its descriptors");
 	return 0;
 }
 
 /* Before any guest is served, the last descriptor gets an error message, empty if all is well. */
-static _Noreturn void become_server(const struct server *server, int listener_fd, int reports_fd,
-				    int status_fd)
+static _Noreturn void become_server(const struct server *server, struct child_streams streams)
 {
 	static struct rules rules;
 	struct files_process process = { .directory = record_text(server->mount, "host"),
@@ -96,7 +95,7 @@ static _Noreturn void become_server(const struct server *server, int listener_fd
 					 .listener_fd = STDIN_FILENO,
 					 .report_fd = STDOUT_FILENO };
 	struct error err = { 0 };
-	bool ready = keep_only(listener_fd, reports_fd, status_fd, &err) == 0 &&
+	bool ready = keep_only(streams, &err) == 0 &&
 		     mounts_load_rules(sandbox_spec(server->keeper->sandbox), &rules, &err) == 0;
 
 	rules_set_top(&rules, process.directory);
@@ -132,7 +131,7 @@ static int start_server(struct server *server, uint32_t port, struct error *err)
 	if (listener_fd >= 0 && pipe2(reports, O_CLOEXEC) == 0 && pipe2(status, O_CLOEXEC) == 0)
 		pid = fork();
 	if (pid == 0)
-		become_server(server, listener_fd, reports[1], status[1]);
+		become_server(server, (struct child_streams){ listener_fd, reports[1], status[1] });
 
 	AUTO_CLOSE int reports_fd = reports[0];
 	AUTO_CLOSE int status_fd = status[0];

@@ -12,7 +12,7 @@ static int boot_blank(struct machine *machine, struct error *err)
 
 	machine_kill(machine);
 	layers_delete(sandbox);
-	if (blank_disk_add(sandbox, record_number(sandbox_spec(sandbox), "disk_mib"), err) < 0)
+	if (blank_disk_add(sandbox, sandbox_number(sandbox, "disk_mib"), err) < 0)
 		return -1;
 	return machine_boot(machine, err);
 }
