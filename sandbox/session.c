@@ -154,9 +154,13 @@ int session_save(struct session *session, const char *snapshot, struct entry *dr
 	if (session_call(session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
 			 draft->fd, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", session->name);
-	if (record_set(draft->record, "sandbox", json_string(session->name), err) < 0)
+
+	/* The session's own spec may be from before a change to the allow-list. */
+	json_auto_t *source = record_read(draft->fd, err);
+
+	if (!source || record_set(draft->record, "sandbox", json_string(session->name), err) < 0)
 		return -1;
-	return record_set(draft->record, "spec", json_incref(session->spec), err);
+	return record_set(draft->record, "spec", json_incref(json_object_get(source, "spec")), err);
 }
 
 int session_dial(struct session *session, struct error *err)

@@ -78,6 +78,14 @@ static void on_connect(struct watch *watch, uint32_t events)
 		release(inbound);
 }
 
+static void serve_request(struct inbound *inbound)
+{
+	if (le16toh(inbound->request.version) == EGRESS_VERSION)
+		try_next_address(inbound);
+	else
+		release(inbound);
+}
+
 static void on_request_bytes(struct watch *watch, uint32_t events)
 {
 	struct inbound *inbound = container_of(watch, struct inbound, watch);
@@ -86,7 +94,7 @@ static void on_request_bytes(struct watch *watch, uint32_t events)
 		read(watch->fd, (char *)&inbound->request + inbound->request_length, missing);
 
 	if (count == (ssize_t)missing)
-		try_next_address(inbound);
+		serve_request(inbound);
 	else if (count > 0)
 		inbound->request_length += count;
 	else if (count == 0 || errno != EAGAIN)

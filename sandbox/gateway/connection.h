@@ -3,9 +3,8 @@
  *
  *	READING -> RESOLVING -> CONNECTING -> OPEN
  *
- * A name is resolved only if it is allowed, an address is connected to only once it has been
- *checked itself, and the server gets no HTTP request or ClientHello until the site that it names
- *has been.
+ * A name is resolved only if it is allowed, an address is connected to only once it has itself
+ * been checked, and the server gets no HTTP request or ClientHello until its site has been.
  */
 #pragma once
 

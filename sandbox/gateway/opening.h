@@ -13,8 +13,7 @@
 
 enum opening {
 	/* Ask again when there are more bytes. Neither is returned for OPENING_MAX of them. */
-	OPENING_UNDECIDED, /* no server can act on these yet, and its protocol may wait for a reply
-			    */
+	OPENING_UNDECIDED, /* no server can act on these yet, and the client may await a reply */
 	OPENING_PARTIAL,   /* HTTP or TLS, with the name still to come */
 
 	OPENING_NAMED,

@@ -131,8 +131,7 @@ enum opening opening_inspect_tls(const uint8_t *bytes, size_t length, struct hos
 	if (bytes[1] == MAJOR_VERSION)
 		return parse_records((struct cursor){ bytes, length }, name);
 
-	/* Some ignore the first record's version, too. A ClientHello is still known by its start.
-	 */
+	/* Some ignore the first record's version, too. A ClientHello is known by its start. */
 	if (bytes[0] != RECORD_HANDSHAKE)
 		return OPENING_NAMELESS;
 	if (length < 6)

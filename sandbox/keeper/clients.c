@@ -88,15 +88,26 @@ static bool is_new_hint(struct client *client, uint32_t checksum)
 	return true;
 }
 
+static void send_hint(const struct client *client, const char *text)
+{
+	json_auto_t *event =
+		json_pack("{s:s, s:o}", "event", "hint", "text", record_any_text(text));
+
+	(void)!control_send(client->watch.fd, event, -1);
+}
+
 void clients_hint(struct keeper *keeper, const char *text)
 {
-	json_auto_t *event = json_pack("{s:s, s:o}", "event", "hint", "text", record_any_text(text));
 	uint32_t checksum = crc32_update(0, text, strlen(text));
 	struct client *client;
 
-	LIST_FOREACH(client, &keeper->clients, link)
-		if (is_new_hint(client, checksum))
-			(void)!control_send(client->watch.fd, event, -1);
+	LIST_FOREACH(client, &keeper->clients, link) {
+		if (!is_new_hint(client, checksum))
+			continue;
+		send_hint(client, text);
+		if (client->hint_count == HINTS_MAX)
+			send_hint(client, "any further hints are left out");
+	}
 }
 
 static void resume_accepting(struct timer *timer)

@@ -90,7 +90,7 @@ static int replace_monitor(struct keeper *keeper, struct error *err)
 	return set_paused(keeper, keeper->is_paused, err);
 }
 
-/* The request brings the directory of the client's draft. */
+/* The request brings the directory of the client's draft, which also gets the sandbox's record. */
 static int on_save(struct keeper *keeper, struct request *request, struct error *err)
 {
 	struct machine *machine = &keeper->machine;
@@ -104,6 +104,8 @@ static int on_save(struct keeper *keeper, struct request *request, struct error 
 	    machine_save(machine, &draft, err) < 0 ||
 	    entry_share(keeper->sandbox, IMAGE_FILE, &draft, err) < 0)
 		return -1;
+	if (record_write(draft.fd, keeper->sandbox->record, false) < 0)
+		return error_errno(err, "cannot write the record of %s", draft.path);
 	audit_write(&keeper->trail.log, AUDIT_HOST, "saved",
 		    json_pack("{s:s*}", "snapshot", record_text(request->message, "snapshot")));
 	return 0;

@@ -1,18 +1,23 @@
-"""--allow, --publish and hutch policy from end to end, in the lab, against servers of our own."""
+"""--allow, --publish and hutch policy from end to end, with no root, against servers of our own."""
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from harness.debian import add_debian
 from harness.egress import NAME_SERVER, PRIVATE, PUBLIC, PUBLIC_V6, echo, own_internet, read_all
+from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
 from harness.repositories import serve_repositories
 
 HOST_PORT = 8080
+VISITS_MAX = 250
 
 
 @pytest.mark.parametrize("option, value, message", [
@@ -55,15 +60,24 @@ def world():
 
 
 @pytest.fixture(scope="module")
-def box(module_hutch, world, tmp_path_factory, module_debian):
-    """A sandbox named box, which trusts the servers' certificate."""
-    certificate = serve_repositories(world, tmp_path_factory.mktemp("site"), PUBLIC, PUBLIC_V6)
+def certificate(world, tmp_path_factory):
+    return serve_repositories(world, tmp_path_factory.mktemp("site"), PUBLIC, PUBLIC_V6)
+
+
+@pytest.fixture(scope="module")
+def box(open_debian_image, module_hutch, world, certificate):
+    """An ordinary user's sandbox named box, which trusts the servers and has one of its own."""
     world.serve(echo, PUBLIC, 7)
-    module_hutch.check("create", "--name", "box", "--image", module_debian,
+    image = add_debian(module_hutch, open_debian_image)
+    module_hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    module_hutch.check("create", "--name", "box", "--image", image,
                        "--allow", "*.Example.test.", "--allow", "b\u00fccher.test",
                        "--publish", f"{HOST_PORT}:81")
-    module_hutch.check("exec", "-i", "box", "--", "sh", "-c",
-                       "cat >/etc/ssl/certs/ca-certificates.crt", input=certificate)
+    module_hutch.check("exec", "-i", "box", "--", "sh", "-ec", """
+        cat >/etc/ssl/certs/ca-certificates.crt
+        perl -MIO::Socket -e '$l = IO::Socket::INET->new(LocalPort => 81, Listen => 999);
+            exit if fork; close STDOUT; close STDERR; $SIG{PIPE} = "IGNORE";
+            while ($c = $l->accept) { print $c "got ", <$c>; close $c }'""", input=certificate)
     return module_hutch
 
 
@@ -77,6 +91,23 @@ def gateways(hutch, name):
     children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
     return [int(pid) for pid in children
             if Path(f"/proc/{pid}/comm").read_text() == "hutch-gateway\n"]
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def is_polling(pid):
+    return "poll" in Path(f"/proc/{pid}/wchan").read_text()
+
+
+def clients_waiting(port):
+    return int(subprocess.check_output(["ss", "-Hltn", f"sport = {port}"]).split()[1])
 
 
 @pytest.mark.lab
@@ -106,11 +137,21 @@ class TestSandbox:
             apt-get -qq update; apt-get -qq download hello-test; dpkg-deb -f hello*.deb Package
             """) == "hello-test"
 
-    def test_pip(self, box):
-        assert box.sh("box", "pip install -q --root-user-action=ignore --target /tmp/python "
-                             "--no-compile --disable-pip-version-check "
-                             "--index-url https://packages.example.test/simple hello; "
-                             "cat /tmp/python/hello.py") == "hello"
+    def test_pip_installs_a_mounted_projects_requirements(self, box, certificate):
+        project = box.directory / "project"
+        project.mkdir()
+        (project / "requirements.txt").write_text("hello\n")
+        (project / "pip.conf").write_text("[global]\ncert = /src/certificate\n"
+                                          "break-system-packages = 1\nroot-user-action = ignore\n")
+        (project / "certificate").write_bytes(certificate)
+
+        assert "Successfully installed hello-1" in box.check(
+            "run", "--name", "job", "--image", "debian", "--mount", ".:/src",
+            "--allow", "*.example.test", "-e", "PIP_CONFIG_FILE=/src/pip.conf", "--",
+            "pip", "install", "--index-url", "https://packages.example.test/simple",
+            "-r", "/src/requirements.txt", cwd=project)
+        assert {(it["host"], it["port"]) for it in box.audit("job", "connected")} == {
+            ("packages.example.test", 443)}
 
     def test_npm(self, box):
         assert box.sh("box", "mkdir /tmp/node; cd /tmp/node; npm install --silent --no-audit "
@@ -130,6 +171,13 @@ class TestSandbox:
             for rule in ("secret.other.test:22", PRIVATE, f"'[{PUBLIC_V6}]:22'", "other.test")]
         assert not [name for name in world.questions if "other" in name]
 
+    def test_shell_shows_ten_hints_and_says_that_it_leaves_out_the_rest(self, box):
+        done = box("shell", "box",
+                   input=b"for n in {1..12}; do echo 2>/dev/null >/dev/tcp/$n.denied/80; done")
+        *hints, last = done.stderr.decode().splitlines()
+        assert [line.split()[-1] for line in hints] == [f"{n}.denied" for n in range(1, 11)]
+        assert last == "hutch: any further hints are left out"
+
     def test_policy_changes_at_once_and_cuts_what_it_no_longer_allows(self, box):
         before = ["*.example.test", "xn--bcher-kva.test"]
         assert box.check("policy", "box", "--add", "Other.test:7").split() == [
@@ -143,11 +191,7 @@ class TestSandbox:
         assert json.loads(box.check("policy", "box", "--json")) == {"allow": before}
 
     def test_clone_keeps_the_list_and_its_addresses_but_not_the_published_port(self, box):
-        address = box.sh("box", """
-            perl -MIO::Socket -e '$l = IO::Socket::INET->new(LocalPort => 81, Listen => 9);
-                exit if fork; close STDOUT; close STDERR;
-                while ($c = $l->accept) { print $c "got ", <$c>; close $c }'
-            getent ahostsv4 v6.example.test""").split()[0]
+        address = box.sh("box", "getent ahostsv4 v6.example.test").split()[0]
         box.check("fork", "box", "--name", "child", "--publish", f"{HOST_PORT + 1}:81")
 
         assert box.sh("child", f"curl -sS -H 'Host: v6.example.test' {address}/hello") == "hello"
@@ -166,9 +210,37 @@ class TestSandbox:
         assert box.inspect("child")["allow"] == ["a.test"]
         assert "*.example.test" in box.check("policy", "box")
 
+    def test_snapshot_has_the_list_of_its_instant_and_not_of_when_it_was_asked_for(self, box):
+        keeper = box.inspect("box")["keeper_pid"]
+        box.check("policy", "box", "--add", "other.test:7")
+        with contextlib.ExitStack() as stack:
+            commands = []
+            with stopped(keeper):
+                for args in ("policy box --remove other.test:7", "snapshot box it"):
+                    commands.append(stack.enter_context(box.start(*args.split())))
+                    wait_until(lambda: is_polling(commands[-1].pid), "its request to the keeper")
+            assert [it.wait(DEADLINE_S) for it in commands] == [0, 0]
+
+        done = box("run", "--snapshot", "it", "--", "bash", "-c",
+                   "for to in other.test/7 packages.example.test/80; do echo >/dev/tcp/$to; "
+                   "echo $?; done")
+        assert done.stdout.split() == [b"1", b"0"] and b"--allow other.test:7" in done.stderr
+
+    def test_clients_of_a_published_port_beyond_the_limit_wait_their_turn(self, box):
+        with contextlib.ExitStack() as stack:
+            *others, last = [
+                stack.enter_context(socket.create_connection(("127.0.0.1", HOST_PORT), DEADLINE_S))
+                for _ in range(VISITS_MAX + 1)]
+            wait_until(lambda: clients_waiting(HOST_PORT) <= 1, "the keeper to accept")
+            box.sh("box", "true")
+            assert clients_waiting(HOST_PORT) == 1
+            for stream in (*others, last):
+                stream.shutdown(socket.SHUT_WR)
+            assert read_all(last) == b"got "
+
     def test_run_allows_nothing_by_default_and_a_port_in_use_is_refused(self, box):
-        done = box("run", "--", "wget", "-q", "http://packages.example.test/hello")
-        assert done.returncode == 1
+        done = box("run", "--image", "debian", "--", "curl", "http://packages.example.test/hello")
+        assert done.returncode == 7
         assert b"use --allow packages.example.test\n" in done.stderr
         assert f"127.0.0.1:{HOST_PORT}: Address already in use" in box.refusal(
-            "run", "--publish", f"{HOST_PORT}:80", "--", "true")
+            "run", "--image", "debian", "--publish", f"{HOST_PORT}:80", "--", "true")

@@ -193,9 +193,12 @@ def test_host_reaches_a_port_on_any_of_the_guests_own_addresses(guest, address):
         assert read_all(stream) == b"hello"
 
 
-def test_stream_to_a_closed_port_is_closed(guest):
-    with socket.socket(socket.AF_UNIX) as stream:
+@pytest.mark.parametrize("port, version", [(81, 1), (80, 2)])
+def test_stream_to_a_closed_port_or_of_another_version_is_closed(guest, port, version):
+    with guest.open("127.0.0.1") as listener, socket.socket(socket.AF_UNIX) as stream:
+        listener.bind(("127.0.0.1", 80))
+        listener.listen()
         stream.settimeout(DEADLINE_S)
         stream.connect(str(guest.path))
-        stream.sendall(request("", 81))
+        stream.sendall(request("", port, version))
         assert read_all(stream) == b""

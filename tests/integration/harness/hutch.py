@@ -68,7 +68,7 @@ class Hutch:
         """From now on, runs as another user, given as Popen's keywords."""
         self.install()
         for path in [self.directory, *self.directory.rglob("*")]:
-            os.chown(path, user["user"], user["group"])
+            os.lchown(path, user["user"], user["group"])
         self.user = user
 
     @contextlib.contextmanager
