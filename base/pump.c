@@ -4,18 +4,56 @@
 #include <sys/socket.h>
 
 #define GATE_CHUNK (16 * KIB)
+#define BUFFER_SIZE (64 * KIB)
+#define PIPE_SIZE (256 * KIB)
 
-/* It is empty between handlers. A pipe for each stream would use up the user's quota of them. */
-static int shared_pipe[2] = { -1, -1 };
+/*
+ * Bytes whose receiver has fallen behind stay in their pipe, which saves copying them out and in
+ * again. But a pipe for each stream would use up the user's quota of them, so there are only these.
+ * The first is the last resort: it is always open, and always empty between handlers.
+ */
+static struct pump_pipe {
+	int ends[2];
+	bool is_open;
+	size_t length;
+} pipes[PUMP_PIPES_MAX];
 
-static int open_shared_pipe(void)
+static size_t capacity(const struct pump_pipe *pipe)
 {
-	if (shared_pipe[0] >= 0)
+	return pipe == pipes ? BUFFER_SIZE : PIPE_SIZE;
+}
+
+static int open_pipe(struct pump_pipe *pipe)
+{
+	if (pipe->is_open)
 		return 0;
-	if (pipe2(shared_pipe, O_NONBLOCK | O_CLOEXEC) < 0)
+	if (pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) < 0)
 		return -1;
-	fcntl(shared_pipe[0], F_SETPIPE_SZ, PUMP_CHUNK);
+	fcntl(pipe->ends[0], F_SETPIPE_SZ, capacity(pipe));
+	pipe->is_open = true;
 	return 0;
+}
+
+static struct pump_pipe *find_empty_pipe(void)
+{
+	for (struct pump_pipe *pipe = pipes + 1; pipe < pipes + ARRAY_SIZE(pipes); pipe++)
+		if (!pipe->length)
+			return open_pipe(pipe) < 0 ? pipes : pipe;
+	return pipes;
+}
+
+static void give_pipe_back(struct pump_end *end)
+{
+	static uint8_t bytes[PIPE_SIZE];
+	struct pump_pipe *pipe = take_pointer(&end->pipe);
+
+	if (!pipe || !pipe->length)
+		return;
+	if (read(pipe->ends[0], bytes, pipe->length) != (ssize_t)pipe->length)
+		end->pump->broken = true;
+	else if (!end->deaf)
+		buf_append(&end->owed, bytes, pipe->length);
+	pipe->length = 0;
 }
 
 static struct pump_end *opposite(struct pump_end *end)
@@ -27,7 +65,7 @@ static bool has_output(const struct pump_end *end)
 {
 	bool held = end->pump->holding && end == &end->pump->ends[PUMP_SERVER];
 
-	return end->owed.length && !held;
+	return end->pipe || (end->owed.length && !held);
 }
 
 static bool wants_input(struct pump_end *end)
@@ -38,6 +76,7 @@ static bool wants_input(struct pump_end *end)
 static void stop_writing(struct pump_end *end)
 {
 	end->deaf = opposite(end)->silent = true;
+	give_pipe_back(end);
 	buf_free(&end->owed);
 }
 
@@ -61,7 +100,7 @@ static size_t count_read(struct pump_end *end, ssize_t result)
 	return MAX(result, 0);
 }
 
-static void flush(struct pump_end *end)
+static void flush_buffer(struct pump_end *end)
 {
 	struct buf *owed = &end->owed;
 	size_t count = count_written(end, write(end->watch.fd, owed->data, owed->length));
@@ -72,27 +111,27 @@ static void flush(struct pump_end *end)
 		buf_free(owed);
 }
 
-static void empty_pipe(struct pump_end *to, size_t length)
+static void flush_pipe(struct pump_end *end)
 {
-	static uint8_t bytes[PUMP_CHUNK];
+	struct pump_pipe *pipe = end->pipe;
+	size_t count = count_written(end, splice(pipe->ends[0], NULL, end->watch.fd, NULL,
+						 pipe->length, SPLICE_F_NONBLOCK));
 
-	if (read(shared_pipe[0], bytes, length) != (ssize_t)length)
-		to->pump->broken = true;
-	else if (!to->deaf)
-		buf_append(&to->owed, bytes, length);
+	pipe->length -= count;
+	if (!pipe->length || pipe == pipes)
+		give_pipe_back(end);
 }
 
 static void splice_from(struct pump_end *from)
 {
-	struct pump_end *to = opposite(from);
-	size_t left = count_read(from, splice(from->watch.fd, NULL, shared_pipe[1], NULL,
-					      PUMP_CHUNK, SPLICE_F_NONBLOCK));
+	struct pump_pipe *pipe = find_empty_pipe();
 
-	if (left)
-		left -= count_written(to, splice(shared_pipe[0], NULL, to->watch.fd, NULL, left,
-						 SPLICE_F_NONBLOCK));
-	if (left)
-		empty_pipe(to, left);
+	pipe->length = count_read(from, splice(from->watch.fd, NULL, pipe->ends[1], NULL,
+					       capacity(pipe), SPLICE_F_NONBLOCK));
+	if (!pipe->length)
+		return;
+	opposite(from)->pipe = pipe;
+	flush_pipe(opposite(from));
 }
 
 static void read_through_gate(struct pump_end *from)
@@ -122,7 +161,7 @@ static void finish(struct pump *pump)
 			setsockopt(end->watch.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 		watch_stop(&end->watch);
 		close_fd(&end->watch.fd);
-		buf_free(&end->owed);
+		stop_writing(end);
 	}
 	pump->handler(pump);
 }
@@ -145,7 +184,7 @@ static void move_bytes(struct watch *watch, uint32_t events)
 		stop_writing(end);
 	}
 	if (events & EPOLLOUT && has_output(end))
-		flush(end);
+		(end->pipe ? flush_pipe : flush_buffer)(end);
 	if (events & ~EPOLLOUT && wants_input(end)) {
 		if (pump->gate && end == &pump->ends[PUMP_CLIENT])
 			read_through_gate(end);
@@ -169,7 +208,7 @@ int pump_start(struct pump *pump, struct loop *loop, int client_fd, int server_f
 	struct watch *server = &pump->ends[PUMP_SERVER].watch;
 
 	*pump = (struct pump){ .ends = { { pump }, { pump } }, .gate = gate, .handler = handler };
-	if (open_shared_pipe() < 0 || watch_start(client, loop, client_fd, EPOLLIN, move_bytes) < 0)
+	if (open_pipe(pipes) < 0 || watch_start(client, loop, client_fd, EPOLLIN, move_bytes) < 0)
 		return -1;
 	if (watch_start(server, loop, server_fd, EPOLLIN, move_bytes) < 0) {
 		watch_stop(client);

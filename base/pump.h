@@ -1,16 +1,16 @@
 /*
  * Joins two stream sockets on an event loop: what either sends, the other gets, and so it is with
  * the end of the stream. Bytes are spliced, and wait in this process only when their receiver has
- * fallen behind, at most PUMP_CHUNK of them in each direction.
+ * fallen behind: in a pipe if one is free, and otherwise in a buffer of at most 64 KiB.
  *
- * All pumps share one pipe, so one thread runs them all. It must block or ignore SIGPIPE.
+ * All pumps share a few pipes, so one thread runs them all. It must block or ignore SIGPIPE.
  */
 #pragma once
 
 #include "base/buf.h"
 #include "base/loop.h"
 
-#define PUMP_CHUNK (128 * KIB)
+#define PUMP_PIPES_MAX 4
 
 enum pump_side {
 	PUMP_CLIENT,
@@ -34,8 +34,10 @@ typedef void pump_handler(struct pump *pump);
 struct pump_end {
 	struct pump *pump;
 	struct watch watch;
-	struct buf owed;    /* bytes for this socket that it has not taken yet */
-	uint64_t delivered; /* and how many it has */
+	/* Bytes that this socket has not taken yet are in one of these two. */
+	struct pump_pipe *pipe;
+	struct buf owed;
+	uint64_t delivered; /* how many it has taken */
 	bool silent;	    /* nothing more will be read from it */
 	bool deaf;	    /* nothing more will be written to it */
 	bool hung_up;

@@ -12,6 +12,9 @@
 #define SHUT_SEND VIRTIO_VSOCK_SHUTDOWN_SEND
 #define SHUT_BOTH (SHUT_RECEIVE | SHUT_SEND)
 
+/* About half of what Linux's receive queue holds. */
+#define BURST_MAX (512 * KIB)
+
 bool vsock_conn_has_guest(const struct vsock_conn *conn)
 {
 	return conn->state >= VSOCK_CONNECTING && conn->state <= VSOCK_RESETTING;
@@ -294,13 +297,28 @@ bool vsock_conn_wants_turn(const struct vsock_conn *conn)
 	return next_op(conn);
 }
 
-/* One read a turn: the loop reports the socket again if there is more, after the others. */
+/*
+ * A guest that grants a wide window wants bulk, and gets several reads for one interrupt. They fill
+ * only part of the window, so that it can work on one burst while the next is read.
+ */
+static bool continues_burst(struct vsock_conn *conn, ssize_t length)
+{
+	bool continues =
+		length > (ssize_t)VSOCK_PAYLOAD_MAX / 2 &&
+		++conn->burst_reads < MIN(conn->guest_window / 4, BURST_MAX) / VSOCK_PAYLOAD_MAX;
+
+	if (!continues)
+		conn->burst_reads = 0;
+	return continues;
+}
+
+/* One read a turn. After a burst, the loop reports the socket again, behind the others. */
 static void send_data(struct vsock_conn *conn, struct virtq_stock *rx,
 		      const struct vsock_packet *packet)
 {
 	ssize_t length = vsock_packet_send_from(rx, packet, conn->fd, credit(conn));
 
-	conn->readable = false;
+	conn->readable = continues_burst(conn, length);
 	if (length > 0) {
 		conn->sent += length;
 		metric_add(&conn->counts->rx_bytes_count, length);

@@ -41,6 +41,7 @@ struct vsock_conn {
 
 	uint16_t owed_op; /* REQUEST, RESPONSE or CREDIT_UPDATE; or 0 */
 	bool readable;
+	uint8_t burst_reads;
 	bool hung_up;
 	bool lost_data; /* the host closed on something that the guest sent */
 	bool asked_for_credit;

@@ -13,8 +13,11 @@
 
 #include "base/loop.h"
 
-/* Returns a non-blocking stream to the gateway, whose connect() may be in progress, or -1. */
-typedef int egress_dialler(void);
+/*
+ * Returns a non-blocking stream to the gateway, whose connect() may be in progress, or -1. A wide
+ * one downloads faster, and holds more of the guest's memory when its reader stalls.
+ */
+typedef int egress_dialler(bool wide);
 
 /* Makes the network, and serves it for good. SIGPIPE must be blocked by the time the loop runs. */
 MUST_CHECK int egress_start(struct loop *loop, egress_dialler *dial, struct error *err);

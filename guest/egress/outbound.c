@@ -10,6 +10,7 @@
 
 /* More than the host allows, so that it is the host that refuses, and tells the user. */
 #define FLOWS_MAX 1000
+#define WIDE_FLOWS_MAX 8
 /* For a client that has given up by the time that its SYN is let in. */
 #define HANDSHAKE_TIMEOUT_MS 5000
 #define DIALS_MAX 6
@@ -172,7 +173,7 @@ static void dial(struct timer *timer)
 {
 	struct flow *flow = container_of(timer, struct flow, timeout);
 
-	flow->gateway_fd = outbound.dial();
+	flow->gateway_fd = outbound.dial(outbound.count <= WIDE_FLOWS_MAX);
 	if (watch_start(&flow->gateway, outbound.loop, flow->gateway_fd, EPOLLOUT, on_dialled) < 0)
 		dial_again(flow);
 }

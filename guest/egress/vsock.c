@@ -9,6 +9,7 @@
 #include "guest/egress/protocol.h"
 
 #define CONNECT_TIMEOUT_S 60
+#define WIDE_WINDOW (2 * MIB)
 
 const char egress_resolv_conf[] = "nameserver " LINK_ROUTER_V4 "\n";
 
@@ -17,7 +18,16 @@ static int open_socket(void)
 	return socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-static int dial_gateway(void)
+static int widen(int fd)
+{
+	static const uint64_t size = WIDE_WINDOW;
+
+	if (setsockopt(fd, AF_VSOCK, SO_VM_SOCKETS_BUFFER_MAX_SIZE, &size, sizeof(size)) < 0)
+		return -1;
+	return setsockopt(fd, AF_VSOCK, SO_VM_SOCKETS_BUFFER_SIZE, &size, sizeof(size));
+}
+
+static int dial_gateway(bool wide)
 {
 	static const struct sockaddr_vm gateway = { .svm_family = AF_VSOCK,
 						    .svm_cid = VMADDR_CID_HOST,
@@ -26,7 +36,7 @@ static int dial_gateway(void)
 	static const struct timeval timeout = { CONNECT_TIMEOUT_S };
 	AUTO_CLOSE int fd = open_socket();
 
-	if (fd < 0 ||
+	if (fd < 0 || (wide && widen(fd) < 0) ||
 	    setsockopt(fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &timeout, sizeof(timeout)) <
 		    0 ||
 	    (connect(fd, (const struct sockaddr *)&gateway, sizeof(gateway)) < 0 &&

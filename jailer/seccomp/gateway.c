@@ -52,6 +52,7 @@ RULES(sockets) = {
 	ALLOW(getsockopt, GATEWAY, ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_ERROR)),
 	ALLOW(setsockopt, GATEWAY, ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_KEEPALIVE)),
 	ALLOW(setsockopt, GATEWAY, ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_LINGER)),
+	ALLOW(setsockopt, GATEWAY, ARG_IS(1, SOL_SOCKET), ARG_IS(2, SO_SNDBUF)),
 	ALLOW(setsockopt, GATEWAY, ARG_IS(1, IPPROTO_TCP)),
 	/* Later versions of the resolver's library turn IPV6_V6ONLY off. */
 	ALLOW(setsockopt, GATEWAY, ARG_IS(1, IPPROTO_IPV6), ARG_IS(2, IPV6_V6ONLY)),

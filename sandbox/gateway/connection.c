@@ -13,6 +13,7 @@
 #define CONNECT_TIMEOUT_MS 30000
 /* For an address that has others after it. */
 #define CONNECT_PATIENCE_MS 3000
+#define GUEST_SEND_BUFFER (256 * KIB)
 
 enum stage {
 	READING,
@@ -144,6 +145,9 @@ static void start_pumping(struct connection *connection)
 	/* The guest's own TCP has already gathered small writes, if its program wants that. */
 	setsockopt(connection->server_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	setsockopt(connection->server_fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	/* The monitor can then give the guest more for each interrupt. */
+	setsockopt(connection->guest_fd, SOL_SOCKET, SO_SNDBUF, &(int){ GUEST_SEND_BUFFER },
+		   sizeof(int));
 	if (pump_start(&connection->pump, connection->owner->loop, connection->guest_fd,
 		       connection->server_fd, inspect, on_closed) < 0) {
 		connection->report.error = errno;

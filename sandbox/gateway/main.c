@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "base/options.h"
+#include "base/pump.h"
 #include "base/text.h"
 #include "jailer/confine.h"
 #include "sandbox/gateway/connection.h"
@@ -20,7 +21,7 @@
 #define KEEPER_FD STDIN_FILENO
 #define LISTENER_FD STDOUT_FILENO
 
-#define DESCRIPTORS_MAX (2 * GATEWAY_CONNECTIONS_MAX + 24)
+#define DESCRIPTORS_MAX (2 * (GATEWAY_CONNECTIONS_MAX + PUMP_PIPES_MAX) + 24)
 /* With more reports than this unread, no connection is accepted. None is ever dropped. */
 #define UNREAD_MAX (64 * KIB)
 #define ACCEPT_RETRY_MS 100

@@ -20,6 +20,7 @@ from harness.monitor import DEADLINE_S, wait_until
 pytestmark = NEEDS_ROOT
 
 CONNECTIONS_MAX = 500
+PIPES_MAX = 4
 
 
 def get(host):
@@ -259,16 +260,40 @@ def status_of(gateway):
     return {line.split(":")[0]: line.split()[1:] for line in lines}
 
 
-def test_guest_that_does_not_read_stops_the_server_and_loses_nothing(gateway, site):
-    with gateway.connect("a.test", 443) as stream, accept(site) as server:
-        before_kib = int(status_of(gateway)["RssAnon"][0])
-        block, sent = random.randbytes(1 << 20), b""
-        while select.select([], [server], [], 0.2)[1]:
-            sent += block[:server.send(block)]
-            assert len(sent) < 100 << 20
-        assert int(status_of(gateway)["RssAnon"][0]) - before_kib < 1024
+def fill(servers):
+    """Sends until none of them takes more. Returns what each has sent."""
+    sent = {server: bytearray() for server in servers}
+    while ready := select.select([], servers, [], 0.2)[1]:
+        for server in ready:
+            block = random.randbytes(1 << 18)
+            sent[server] += block[:server.send(block)]
+            assert len(sent[server]) < 100 << 20
+    return sent.values()
+
+
+@pytest.mark.parametrize("count", [1, 3 * PIPES_MAX])
+def test_guest_that_does_not_read_stops_the_server_and_loses_nothing(gateway, site, count):
+    streams, servers = zip(*[(gateway.connect("a.test", 443), accept(site)) for _ in range(count)])
+    before_kib = int(status_of(gateway)["RssAnon"][0])
+    sent = fill(servers)
+    assert int(status_of(gateway)["RssAnon"][0]) - before_kib < 256 * count
+    for stream, server, data in zip(streams, servers, sent):
         server.close()
-        assert read_all(stream) == sent
+        with stream:
+            assert read_all(stream) == data
+
+
+@pytest.mark.parametrize("ending", ["guest leaves", "list changes"])
+def test_bytes_that_were_waiting_for_one_stream_never_reach_another(gateway, site, ending):
+    with gateway.connect("a.test", 443) as stream, accept(site) as server:
+        fill([server])
+        stream.close() if ending == "guest leaves" else gateway.allow()
+        gateway.next_end()
+    gateway.allow("a.test")
+    with gateway.connect("a.test", 443) as stream:
+        with accept(site) as server:
+            server.sendall(b"its own")
+        assert read_all(stream) == b"its own"
 
 
 def test_keeper_that_does_not_read_stops_the_guest_and_loses_no_report(gateway):

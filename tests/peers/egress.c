@@ -16,7 +16,7 @@
 
 static const char *gateway_path;
 
-static int dial_gateway(void)
+static int dial_gateway(bool wide)
 {
 	return unix_connect(gateway_path, SOCK_NONBLOCK);
 }

@@ -218,7 +218,7 @@ TEST(test_vsock_guest_waits_a_while_for_room_in_a_listeners_backlog)
 }
 END_TEST
 
-static const uint32_t guest_windows[] = { 1000, 4096, GUEST_WINDOW };
+static const uint32_t guest_windows[] = { 1000, 4096, GUEST_WINDOW, 2 * MIB };
 
 TEST_EACH(test_vsock_host_data_arrives_whole_and_within_credit, ARRAY_SIZE(guest_windows))
 {
@@ -304,6 +304,22 @@ TEST(test_vsock_busy_connections_take_turns)
 		packets[guest_expect(NULL, OP(RW)).header.dst_port - 1]++;
 	ARRAY_FOR_EACH(count, packets)
 		ck_assert_uint_ge(*count, 9);
+}
+END_TEST
+
+TEST_EACH(test_vsock_one_interrupt_brings_a_quarter_of_a_wide_window, 2)
+{
+	struct stream stream = start_connected();
+	struct vring_used_elem used;
+	size_t received = 0;
+
+	stream.window = GUEST_WINDOW << _i;
+	guest_send(&stream, OP(CREDIT_UPDATE), 0);
+	ck_assert_int_eq(write(stream.fd, data, 150000), 150000);
+	loop_run_once(&driver->loop, 0);
+	while (driver_take_used(driver, RX, &used))
+		received += used.len - sizeof(struct virtio_vsock_hdr);
+	ck_assert_uint_eq(received, stream.window / 4);
 }
 END_TEST
 
