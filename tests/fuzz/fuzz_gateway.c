@@ -141,15 +141,36 @@ static void ignore_end(struct pump *pump)
 {
 }
 
-/* The pumps' pipe is opened once and kept, and must not pass for a leak of the first input's. */
-__attribute__((constructor)) static void open_pipe(void)
+/*
+ * The pumps' pipes are opened as they are needed and then kept, and must not pass for an input's
+ * leak. So they are all needed here, by pumps whose receivers have no room.
+ */
+__attribute__((constructor)) static void open_pipes(void)
 {
-	struct pump pump;
-	int far_end = -1, near_end = open_pair(&far_end);
+	static const uint8_t filler[16 * KIB];
+	struct stalled {
+		struct pump pump;
+		int sender, receiver;
+	} all[PUMP_PIPES_MAX];
 
 	assert_ok(loop_init(&loop, &err));
-	ck_assert(pump_start(&pump, &loop, near_end, far_end, NULL, ignore_end) == 0);
-	pump_cut(&pump);
+	ARRAY_FOR_EACH(it, all) {
+		it->sender = it->receiver = -1;
+
+		int client_fd = open_pair(&it->sender), server_fd = open_pair(&it->receiver);
+
+		while (send(server_fd, filler, sizeof(filler), 0) > 0)
+			;
+		ck_assert(send(it->sender, filler, 1, 0) == 1);
+		ck_assert(pump_start(&it->pump, &loop, client_fd, server_fd, NULL, ignore_end) ==
+			  0);
+	}
+	fuzz_settle(&loop);
+	ARRAY_FOR_EACH(it, all) {
+		pump_cut(&it->pump);
+		close(it->sender);
+		close(it->receiver);
+	}
 }
 
 void fuzz_one(struct input in)
