@@ -29,6 +29,7 @@ static const struct {
 	[FILES_MODE_CHANGED] = { "mode_changed" },
 	[FILES_RENAMED] = { "renamed" },
 	[FILES_REMOVED] = { "removed" },
+	[FILES_LINKED] = { "linked" },
 	[FILES_REFUSED] = { NULL, "not_permitted" },
 	[FILES_REFUSED_HIDDEN] = { NULL, "hidden" },
 	[FILES_REFUSED_PROTECTED] = { NULL, "protected" },

@@ -80,6 +80,7 @@ int op_symlink(struct request *request)
 
 int op_link(struct request *request)
 {
+	const struct files_config *config = &request->server->config;
 	PLACE(old);
 	DENTRY(entry);
 	int result = place_find_to_change(request, request->link.oldnodeid, &old) ?:
@@ -92,11 +93,13 @@ int op_link(struct request *request)
 	if (old.status.st_mode & (S_ISUID | S_ISGID))
 		return place_refuse(request, FILES_REFUSED, entry.path, EPERM);
 
-	result = linkat(request->server->config.proc_fd, fd_name(old.fd).text, entry.directory_fd,
-			entry.name, AT_SYMLINK_FOLLOW);
-	if (result == 0)
-		place_note_link(&old);
-	return reply_made(request, &entry, result);
+	if (linkat(config->proc_fd, fd_name(old.fd).text, entry.directory_fd, entry.name,
+		   AT_SYMLINK_FOLLOW) < 0)
+		return -errno;
+	place_note_link(&old);
+	/* With both names, or a write by the new one would not show which file it has changed. */
+	config->report(config->context, FILES_LINKED, old.path, entry.path);
+	return reply_with(request, &entry);
 }
 
 static int remove_entry(struct request *request, int flags)

@@ -19,6 +19,7 @@ enum files_event {
 	FILES_MODE_CHANGED,
 	FILES_RENAMED,
 	FILES_REMOVED,
+	FILES_LINKED,
 
 	/* A change has been refused, as the file is: */
 	FILES_REFUSED, /* on a read-only mount, or a device, or set-id */
@@ -36,7 +37,7 @@ struct files_config {
 	size_t nodes_max;  /* of directories, and again of other files; at least 1 */
 	uint64_t first_id; /* above 1, and far from any id that the guest has from another server */
 
-	/* Paths are relative to the top. Only FILES_RENAMED has a `new_path`. */
+	/* Paths are relative to the top. Only a rename or a link has a `new_path`. */
 	void (*report)(void *context, enum files_event event, const char *path,
 		       const char *new_path);
 	void *context;

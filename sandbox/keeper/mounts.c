@@ -39,7 +39,7 @@ static struct server {
 	struct channel reports;
 } servers[AGENT_MOUNTS_MAX];
 
-/* Paths are the guest's, and may hold any byte but NUL. Only a rename has a `new_path`. */
+/* Paths are the guest's, and may hold any byte but NUL. A rename or a link has a `new_path`. */
 static void note_event(struct server *server, enum files_event event, const char *path,
 		       const char *new_path)
 {

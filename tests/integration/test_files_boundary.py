@@ -279,6 +279,7 @@ def test_each_change_is_reported(serve):
     client.open("directory/new", os.O_RDWR)
     client.rename("directory/new", "line\nbreak")
     client.chmod("line\nbreak", 0o755)
+    client.link("line\nbreak", "alias")
     client.symlink("anywhere", "link")
     client.unlink("link")
     client.rmdir("directory")
@@ -287,7 +288,8 @@ def test_each_change_is_reported(serve):
     assert client.server.events == [
         (Event.CREATED, "directory"), (Event.CREATED, "directory/new"),
         (Event.WRITTEN, "directory/new"), (Event.RENAMED, "directory/new", "line\nbreak"),
-        (Event.MODE_CHANGED, "line\nbreak"), (Event.CREATED, "link"), (Event.REMOVED, "link"),
+        (Event.MODE_CHANGED, "line\nbreak"), (Event.LINKED, "line\nbreak", "alias"),
+        (Event.CREATED, "link"), (Event.REMOVED, "link"),
         (Event.REMOVED, "directory"), (Event.REFUSED_HIDDEN, ".env")]
 
 
