@@ -93,7 +93,7 @@ void audit_file(struct audit_trail *trail, enum files_event event, const char *p
 	const char *change = file_events[event].change;
 
 	text_format(subject, sizeof(subject), "%d %s", event, new_path ?: path);
-	audit_trail_write(trail, change ? AUDIT_FILES : AUDIT_DENIALS, subject,
+	audit_trail_write(trail, change ? AUDIT_FILES : AUDIT_FILE_DENIALS, subject,
 			  change ? "file" : "file_denied",
 			  json_pack("{s:s*, s:o, s:o*, s:s*}", "change", change, "path",
 				    audit_text(path), "new_path", audit_text(new_path), "reason",

@@ -13,6 +13,7 @@ static const struct {
 	[AUDIT_CONNECTIONS] = { "connections", AUDIT_HOST, 32 * MIB },
 	[AUDIT_DENIALS] = { "denials", AUDIT_HOST, 8 * MIB },
 	[AUDIT_FILES] = { "files", AUDIT_HOST, 64 * MIB },
+	[AUDIT_FILE_DENIALS] = { "file_denials", AUDIT_HOST, 8 * MIB },
 };
 
 int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox, struct error *err)
@@ -44,10 +45,10 @@ static void count_loss(struct audit_trail *trail, enum audit_kind kind, struct a
 }
 
 /* Whether it is new. */
-static bool note_subject(struct audit_trail *trail, enum audit_kind kind, const char *subject)
+static bool note_subject(struct audit_budget *budget, const char *subject)
 {
-	uint64_t bit = (crc32_update(0, subject, strlen(subject)) + kind) % AUDIT_SUBJECT_BITS;
-	uint8_t *byte = &trail->subjects[bit / CHAR_BIT], before = *byte;
+	uint64_t bit = crc32_update(0, subject, strlen(subject)) % AUDIT_SUBJECT_BITS;
+	uint8_t *byte = &budget->subjects[bit / CHAR_BIT], before = *byte;
 
 	*byte |= BIT(bit % CHAR_BIT);
 	return *byte != before;
@@ -57,7 +58,7 @@ void audit_trail_write(struct audit_trail *trail, enum audit_kind kind, const ch
 		       const char *event, json_t *members)
 {
 	struct audit_budget *budget = &trail->budgets[kind];
-	uint64_t limit = kinds[kind].budget_bytes / (note_subject(trail, kind, subject) ? 1 : 2);
+	uint64_t limit = kinds[kind].budget_bytes / (note_subject(budget, subject) ? 1 : 2);
 	size_t size = audit_write_within(&trail->log, limit - MIN(limit, budget->spent_bytes),
 					 kinds[kind].source, event, members);
 

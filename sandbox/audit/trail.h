@@ -11,6 +11,7 @@ enum audit_kind {
 	AUDIT_CONNECTIONS,
 	AUDIT_DENIALS,
 	AUDIT_FILES,
+	AUDIT_FILE_DENIALS,
 	AUDIT_KIND_COUNT
 };
 
@@ -27,8 +28,8 @@ struct audit_trail {
 	struct audit_budget {
 		uint64_t spent_bytes;
 		struct audit_loss over_budget, missed;
+		uint8_t subjects[AUDIT_SUBJECT_BITS / CHAR_BIT]; /* a bit for the hash of each */
 	} budgets[AUDIT_KIND_COUNT];
-	uint8_t subjects[AUDIT_SUBJECT_BITS / CHAR_BIT]; /* a bit for the hash of each */
 };
 
 MUST_CHECK int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox,
