@@ -30,6 +30,7 @@ static struct {
 	struct watch answer;
 	struct channel channel;
 	bool is_stopping;
+	bool was_settled; /* at the last try, which is all that a paused guest can say */
 	uint32_t last_tag;
 	struct audit_processes processes;
 } state = { .fd = -1 };
@@ -160,12 +161,8 @@ static bool await_last_tag(struct machine *machine)
 	return true;
 }
 
-bool trace_settle(struct keeper *keeper)
+static bool fetch_reports(struct machine *machine)
 {
-	struct machine *machine = &keeper->machine;
-
-	if (keeper->is_paused)
-		return true;
 	monitor_set_timeout(&machine->monitor, SETTLE_PATIENCE_MS);
 	if (state.stage == STAGE_DIALLED && !await_last_tag(machine))
 		return false;
@@ -174,6 +171,13 @@ bool trace_settle(struct keeper *keeper)
 	else if (state.stage == STAGE_OPEN)
 		channel_send_words(&state.channel, AGENT_TRACE_SETTLE, ++state.last_tag);
 	return await_last_tag(machine);
+}
+
+bool trace_settle(struct keeper *keeper)
+{
+	if (!keeper->is_paused)
+		state.was_settled = fetch_reports(&keeper->machine);
+	return state.was_settled;
 }
 
 void trace_wind_up(struct keeper *keeper)
