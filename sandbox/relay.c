@@ -294,7 +294,7 @@ static bool on_failed(struct relay *relay, const struct frame *frame)
 	guest_text(text, sizeof(text), frame->payload + FRAME_WORD, frame->length - FRAME_WORD);
 	if (!is_settled(relay))
 		error_format(relay->err, ERROR_PLAIN, "%s", text);
-	finish(relay, RELAY_FAILED, (int)kind);
+	finish(relay, RELAY_REFUSED, (int)kind);
 	return true;
 }
 

@@ -50,10 +50,11 @@ enum relay_end {
 	RELAY_TIMED_OUT,
 	RELAY_CANCELLED, /* one of the caller's own handlers called loop_quit() */
 
-	/* These three fill in the error. */
-	RELAY_FAILED, /* the command could not be run, or its output not be written */
-	RELAY_LOST,   /* the stream ended early, or the agent did not start the command in time */
-	RELAY_GARBLED /* the agent broke the protocol */
+	/* These four fill in the error. */
+	RELAY_REFUSED, /* the agent says that the command could not be run */
+	RELAY_FAILED,  /* on this side, as when the output cannot be written */
+	RELAY_LOST,    /* the stream ended early, or the agent did not start the command in time */
+	RELAY_GARBLED  /* the agent broke the protocol */
 };
 
 struct relay_result {

@@ -20,7 +20,8 @@ static const struct {
 	[RELAY_INTERRUPTED] = { "interrupted", AUDIT_HOST },
 	[RELAY_TIMED_OUT] = { "timed_out", AUDIT_HOST },
 	[RELAY_CANCELLED] = { "lost", AUDIT_HOST },
-	[RELAY_FAILED] = { "failed", AUDIT_GUEST },
+	[RELAY_REFUSED] = { "failed", AUDIT_GUEST },
+	[RELAY_FAILED] = { "failed", AUDIT_HOST },
 	[RELAY_LOST] = { "lost", AUDIT_HOST },
 	[RELAY_GARBLED] = { "lost", AUDIT_HOST },
 };

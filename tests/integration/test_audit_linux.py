@@ -69,6 +69,14 @@ def test_every_process_is_there_with_its_parent_and_whole_arguments(box):
     assert "loss" not in {record["event"] for record in log}
 
 
+def test_failure_is_from_the_side_that_failed(box):
+    box("exec", "box", "--", "no-such-program")
+    with open("/dev/full", "wb") as full:
+        box("exec", "box", "--", "echo", stdout=full)
+    assert [pick(record, "end", "source") for record in box.audit("box", "exit")[-2:]] == [
+        ("failed", "guest"), ("failed", "host")]
+
+
 def test_files_copies_denials_policy_and_limits_are_the_hosts_records(box, project):
     box("exec", "box", "--", "sh", "-c", "cd /src; echo hi >draft; mv draft final; echo >.env; "
                                          "nc denied.test 443 </dev/null")

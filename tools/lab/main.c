@@ -175,6 +175,7 @@ static int run_command(const struct lab *lab, int port, char *const *argv, int *
 
 	*exit_code = result.exit_code;
 	switch (result.end) {
+	case RELAY_REFUSED:
 	case RELAY_FAILED:
 		return -1;
 	case RELAY_CANCELLED:
