@@ -24,7 +24,7 @@ const struct command command_mcp = {
 	.summary = "Serve sandboxes to an AI agent, by the Model Context Protocol",
 	.details =
 		"The agent starts it, and talks to it on standard input and output. The options hold for\n"
-		"every sandbox, and no call can widen them. All that it has made goes when it ends.",
+		"every sandbox, and no call can widen them. When it ends, only their audit logs stay.",
 	.examples =
 		"hutch mcp\n"
 		"hutch mcp --image python:3.12 --mount .:/src -w /src --allow '*.example.com'\n",

@@ -28,13 +28,16 @@ static bool is_flag(json_t *value)
 
 static bool is_variables(json_t *variables)
 {
+	size_t names_length = 0; /* they go in the audit log, which outlives the server */
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(variables, name, value)
-		if (!*name || strchr(name, '=') || strlen(name) > TEXT_MAX || !is_text(value))
+	json_object_foreach(variables, name, value) {
+		if (!*name || strchr(name, '=') || !is_text(value))
 			return false;
-	return json_is_object(variables);
+		names_length += strlen(name);
+	}
+	return json_is_object(variables) && names_length <= TEXT_MAX;
 }
 
 static const struct {
@@ -50,7 +53,8 @@ static const struct {
 	[PARAMETER_FLAG] = { is_flag, "{\"type\": \"boolean\"}", "true or false" },
 	[PARAMETER_VARIABLES] = { is_variables,
 				  "{\"type\": \"object\", \"additionalProperties\": {\"type\": \"string\"}}",
-				  "an object of names and strings, as in {\"CI\": \"1\"}" },
+				  "an object of names and strings, as in {\"CI\": \"1\"}, whose names "
+				  "have at most 65,000 bytes in all" },
 };
 
 json_t *parameters_schema(const struct parameter *table)

@@ -106,6 +106,7 @@ def test_notifications_and_responses_get_no_answer(client):
     ("exec", dict(sandbox="s", command="", timeout_seconds=-1), "not negative"),
     ("exec", dict(sandbox="s", command="", env=["HOME"]), "'env' must be an object"),
     ("exec", dict(sandbox="s", command="", env={"HOME": None}), "'env' must be an object"),
+    ("exec", dict(sandbox="s", command="", env={"A" * 40000: "", "B" * 40000: ""}), "bytes in all"),
     ("exec", dict(sandbox="s", command="", env={"A=B": ""}), "'env' must be an object"),
     ("read_file", dict(sandbox="s", path="/", base64="yes"), "true or false"),
 ])
