@@ -195,20 +195,23 @@ TEST(test_flood_is_bounded_and_counted_and_hides_nothing_else)
 	for (int i = 0; i < 5000; i++)
 		audit_file(&trail, FILES_REFUSED_HIDDEN, path, NULL);
 	ck_assert_uint_lt(log_size(), 4 * MIB + 4 * KIB);
-	audit_connection(&trail, &(struct gateway_report){ GATEWAY_DENIED_HOST, 443 });
 	for (int i = 0; i < 5000; i++) {
 		text_format(path, 6, "%05d", i);
 		path[5] = 'x';
 		audit_file(&trail, FILES_REFUSED_HIDDEN, path, NULL);
 	}
+	/* These take up what room is too little for a long path. */
+	for (int i = 0; i < 100; i++)
+		audit_file(&trail, FILES_REFUSED, (char[]){ (char)(i + 1), '\0' }, NULL);
 	audit_file(&trail, FILES_WRITTEN, path, NULL);
+	audit_connection(&trail, &(struct gateway_report){ GATEWAY_DENIED_HOST, 443 });
 	audit_connection(&trail, &(struct gateway_report){ GATEWAY_CONNECTED, 443 });
 	audit_trail_settle(&trail);
 	ck_assert_uint_lt(log_size(), 8 * MIB + 8 * KIB);
 
 	json_auto_t *records = read_log();
 
-	ck_assert_uint_eq(sum(records, "file_denied", NULL) + sum(records, "loss", "count"), 10000);
+	ck_assert_uint_eq(sum(records, "file_denied", NULL) + sum(records, "loss", "count"), 10100);
 	ck_assert_uint_lt(sum(records, "loss", NULL), 20);
 	ck_assert(sum(records, "denied", NULL) && sum(records, "file", NULL) &&
 		  sum(records, "connected", NULL));
