@@ -77,6 +77,14 @@ def test_failure_is_from_the_side_that_failed(box):
         ("failed", "guest"), ("failed", "host")]
 
 
+def test_orphan_has_its_true_parent_and_its_user(box):
+    box.check("exec", "-u", "1234", "box", "--", "sh", "-c",
+              "( (sleep 0.3; exec /bin/true orphan) & ) | cat")
+    [orphan] = (r for r in box.audit("box", "process") if r["argv"] == ["/bin/true", "orphan"])
+    assert orphan["uid"] == 1234
+    assert orphan["parent"] in [record["pid"] for record in box.audit("box", "fork")]
+
+
 def test_files_copies_denials_policy_and_limits_are_the_hosts_records(box, project):
     box("exec", "box", "--", "sh", "-c", "cd /src; echo hi >draft; mv draft final; echo >.env; "
                                          "nc denied.test 443 </dev/null")

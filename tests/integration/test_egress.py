@@ -189,6 +189,9 @@ class TestSandbox:
             box.check("policy", "box", "--remove", "other.test.:7")
             assert b"cut a connection to other.test:7" in command.communicate(None, DEADLINE_S)[1]
         assert json.loads(box.check("policy", "box", "--json")) == {"allow": before}
+        opened, cut = box.audit("box", "connected", "disconnected")[-2:]
+        assert (opened["host"], opened["port"], opened["address"]) == ("other.test", 7, PUBLIC)
+        assert (cut["reason"], cut["sent"], cut["received"]) == ("revoked", 3, 3)
 
     def test_clone_keeps_the_list_and_its_addresses_but_not_the_published_port(self, box):
         address = box.sh("box", "getent ahostsv4 v6.example.test").split()[0]
@@ -206,6 +209,8 @@ class TestSandbox:
             socket.create_connection((PUBLIC, HOST_PORT))
 
         box.check("stop", "child")
+        [visit] = box.audit("child", "visited")
+        assert (visit["port"], visit["received"], visit["sent"]) == (81, 500_000, 500_004)
         assert box.check("policy", "child", "--allow", "a.test") == "a.test"
         assert box.inspect("child")["allow"] == ["a.test"]
         assert "*.example.test" in box.check("policy", "box")

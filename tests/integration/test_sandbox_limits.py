@@ -32,6 +32,7 @@ def small(module_hutch):
 def test_full_disk_is_named_and_takes_no_more_of_the_host(small):
     done = small("exec", "small", "sh", "-c", "yes >/fill; code=$?; sync; exit $code")
     assert done.returncode == 1 and b"disk is full: raise --disk from 16M" in done.stderr
+    assert [record["limit"] for record in small.audit("small", "limit")] == ["disk"]
     small.sh("small", "rm /fill; echo fits >/small")
     assert small("exec", "small", "dd", "if=/dev/zero", "of=/dev/vdb", "seek=32768",
                  "count=1").returncode == 1
