@@ -57,7 +57,7 @@ static int load_rule(struct rules *rules, const json_t *rule, struct error *err)
 	return error_set(err, "this hutch knows no rule '%s' for mounts", name);
 }
 
-int mounts_load_rules(const json_t *spec, struct rules *rules, struct error *err)
+static int load_common_rules(const json_t *spec, struct rules *rules, struct error *err)
 {
 	const json_t *rule;
 	size_t i;
@@ -67,6 +67,45 @@ int mounts_load_rules(const json_t *spec, struct rules *rules, struct error *err
 	json_array_foreach(json_object_get(spec, "mount_rules"), i, rule)
 		if (load_rule(rules, rule, err) < 0)
 			return -1;
+	return 0;
+}
+
+/* The inner one's path from the outer one's, with a leading slash; NULL if it is not below it. */
+static const char *path_below(const json_t *inner, const json_t *outer, const char *side)
+{
+	const char *top = record_text(outer, side);
+	const char *rest =
+		text_after(record_text(inner, side) ?: "", text_equal(top, "/") ? "" : top);
+
+	return rest && rest[0] == '/' ? rest : NULL;
+}
+
+/* Root in the guest can take a read-only mount off the very directory that it shows. */
+static int protect_covered(struct rules *rules, const json_t *inner, const json_t *outer,
+			   struct error *err)
+{
+	const char *path = path_below(inner, outer, "host");
+	char glob[2 * PATH_MAX] = ".";
+
+	if (!record_flag(inner, "read_only") || !path ||
+	    !text_equal(path, path_below(inner, outer, "guest") ?: ""))
+		return 0;
+	for (; *path; path++)
+		text_append(glob, sizeof(glob), "%s%c", strchr("*?[\\", *path) ? "\\" : "", *path);
+	return rules_add(rules, RULE_PROTECT, glob, err);
+}
+
+int mounts_load_rules(const json_t *spec, const json_t *mount, struct rules *rules,
+		      struct error *err)
+{
+	const json_t *other;
+	size_t i;
+
+	if (load_common_rules(spec, rules, err) < 0)
+		return -1;
+	json_array_foreach(json_object_get(spec, "mounts"), i, other)
+		if (protect_covered(rules, other, mount, err) < 0)
+			return error_prefix(err, "cannot protect %s", record_text(other, "host"));
 	return 0;
 }
 
@@ -85,7 +124,7 @@ static int add_rules(json_t *spec, const struct option_list *given, struct error
 		if (json_array_append_new(
 			    rules, json_pack("{s:s, s:s}", "rule", item[0], "glob", item[1])) < 0)
 			return error_set(err, "--%s: a glob must be UTF-8", item[0]);
-	return mounts_load_rules(spec, &trial, err);
+	return load_common_rules(spec, &trial, err);
 }
 
 /* Whether `path` is `directory` or lies in it, by any of the names that they have. */

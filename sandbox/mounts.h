@@ -21,5 +21,6 @@ MUST_CHECK int mounts_check_settings(const struct settings *settings, struct err
 MUST_CHECK int mounts_apply_settings(json_t *spec, const struct settings *settings,
 				     struct error *err);
 
-/* The defaults and then the spec's. The caller frees them, even on failure. */
-MUST_CHECK int mounts_load_rules(const json_t *spec, struct rules *rules, struct error *err);
+/* Those of one of the spec's mounts. The caller frees them, even on failure. */
+MUST_CHECK int mounts_load_rules(const json_t *spec, const json_t *mount, struct rules *rules,
+				 struct error *err);

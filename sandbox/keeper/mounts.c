@@ -96,7 +96,8 @@ static _Noreturn void become_server(const struct server *server, struct child_st
 					 .report_fd = STDOUT_FILENO };
 	struct error err = { 0 };
 	bool ready = keep_only(streams, &err) == 0 &&
-		     mounts_load_rules(sandbox_spec(server->keeper->sandbox), &rules, &err) == 0;
+		     mounts_load_rules(sandbox_spec(server->keeper->sandbox), server->mount, &rules,
+				       &err) == 0;
 
 	rules_set_top(&rules, process.directory);
 	ready = ready && files_process_confine(&process, &err) == 0;

@@ -50,7 +50,8 @@ def test_too_wide_a_directory_needs_an_override(hutch, scratch):
 def top():
     with tempfile.TemporaryDirectory(prefix="hutch-", dir="/tmp") as name:
         populate(Path(name), {"a: project/.env": "secret", "a: project/key.pem": "secret",
-                              "a: project/sub/file": "text", "data/file": "data"})
+                              "a: project/sub/file": "text", "data/file": "data",
+                              "a: project/[vendor]/file": ""})
         (Path(name) / "a: project/.git").mkdir()
         yield Path(name)
 
@@ -64,7 +65,7 @@ def src(top):
 def box(module_hutch, top, src):
     module_hutch.check("create", "--name", "box", "--memory", "128M", "--mount", ".:/src",
                        "--mount", "../data:/src/data:ro", "--hide", "*.pem",
-                       "--unhide", ".env.example", cwd=src)
+                       "--mount", "[vendor]:/src/[vendor]:ro", "--unhide", ".env.example", cwd=src)
     return module_hutch
 
 
@@ -93,9 +94,16 @@ class TestSandbox:
             assert line in done.stderr.decode()
         assert os.listdir(top / "data") == ["file"]
 
+    def test_a_read_only_part_stays_so_when_root_unmounts_it(self, box, src):
+        done = box("exec", "box", "--", "sh", "-c", """
+            cd /src; umount '[vendor]' && ls '[vendor]'; rm -r '[vendor]'; mv '[vendor]' moved
+            mkdir v""")
+        assert (done.returncode, done.stdout) == (0, b"file\n")
+        assert os.listdir(src / "[vendor]") == ["file"]
+
     def test_a_server_holds_nothing_of_the_keepers(self, box):
         found = servers(box, "box")
-        assert len(found) == 2
+        assert len(found) == 3
         for proc in found:
             assert "Seccomp:\t2" in (proc / "status").read_text()
             assert not (proc / "environ").read_bytes().strip(b"\0")
