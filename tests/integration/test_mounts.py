@@ -1,5 +1,6 @@
 """--mount from end to end. test_files_*.py hold the server and the relay to their details."""
 
+import fcntl
 import os
 import tempfile
 from pathlib import Path
@@ -136,12 +137,16 @@ class TestSandbox:
         assert box.sh("box", "touch /src/.env.example; cat /src/sub/file") == "text"
 
     def test_a_stop_lets_processes_write_and_a_start_mounts_again(self, box, top, src):
-        # More reports than a pipe holds, made while the keeper waits for the guest to end.
+        # More reports than the pipe holds, made while the keeper waits for the guest to end.
+        # With the smallest pipe, few are needed, and the guest's time to end is ample.
+        for proc in servers(box, "box"):
+            with open(proc / "fd/1", "wb") as pipe:
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
         deep = src.joinpath(*["d" * 250] * 12)
         deep.mkdir(parents=True)
         box.sh("box", f"""
             cd /src/{deep.relative_to(src)}
-            (trap 'for i in $(seq 16); do : >ready; : >ready; done; echo bye >last; exit' TERM
+            (trap 'for i in 1 2; do : >ready; done; echo bye >last; exit' TERM
              : >ready; while :; do sleep 9 & wait; done) </dev/null >/dev/null 2>&1 &
             until test -e ready; do sleep 0.05; done""")
         box.check("stop", "box")
