@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import select
+import shlex
 import signal
 from subprocess import PIPE
 
@@ -139,6 +141,17 @@ def test_list_shows_what_is_allowed_and_no_path_of_the_hosts(hutch, tmp_path):
         assert client.call("list")["allowed"] == dict(
             images=["py"], hosts=["a.example:22"], mounts=[dict(path="/src", read_only=True)],
             sandboxes=2, snapshots=3, output_bytes=99, timeout_seconds=600)
+
+
+def test_guides_lines_for_agents_start_a_server(hutch, project):
+    guide = (BUILD.parent / "docs/guide.md").read_text()
+    lines = re.findall(r"^\w+ mcp add hutch -- (.*)", guide.replace("$PWD", str(project)), re.M)
+    entry = json.loads(re.search(r"```json\n(.*?)```", guide, re.S)[1])["mcpServers"]["hutch"]
+    assert lines
+    for words in [*map(shlex.split, lines), [entry["command"], *entry["args"]]]:
+        assert words[:2] == ["hutch", "mcp"]
+        with serve(hutch, *words[2:], cwd=project) as client:
+            assert client.call("list")["allowed"]["mounts"] == [dict(path="/src", read_only=False)]
 
 
 @pytest.mark.parametrize("options, cause", [

@@ -248,4 +248,4 @@ def test_lifetime_holds_against_a_guest_that_has_stopped_its_own_agent(hutch):
 
 def test_guide_runs_as_it_stands(monkeypatch):
     monkeypatch.setenv("HUTCH_CGROUP", "none")
-    run_walkthrough("docs/guide.md", "From one command to many clones", timeout=4 * DEADLINE_S)
+    run_walkthrough("docs/guide.md", timeout=4 * DEADLINE_S)

@@ -20,8 +20,10 @@ SEPARATOR = "\x1e"
 
 
 def read_steps(page, heading):
-    """Each command under the second-level heading, with what it should print."""
-    section = (CHECKOUT / page).read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    """Each command under the second-level heading, or else of the page, with what it prints."""
+    section = (CHECKOUT / page).read_text()
+    if heading:
+        section = section.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     transcript = "".join(re.findall(r"^```console\n(.*?)^```$", section, re.M | re.S))
     steps = re.findall(r"^\$ (.*\n(?:    .*\n)*)((?:(?!\$ ).*\n)*)", transcript, re.M)
     assert steps, f"{page} has no commands under {heading!r}"
@@ -46,7 +48,7 @@ def run_script(script, timeout):
         return code, output.read().decode(errors="replace").replace("\r\n", "\n")
 
 
-def run_walkthrough(page, heading, timeout=DEADLINE_S):
+def run_walkthrough(page, heading=None, timeout=DEADLINE_S):
     steps = read_steps(page, heading)
     code, output = run_script(f"printf '{SEPARATOR}'\n".join(step[0] for step in steps), timeout)
     outputs = output.split(SEPARATOR)
