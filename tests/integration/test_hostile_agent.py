@@ -9,14 +9,15 @@ import signal
 import subprocess
 from pathlib import Path
 from subprocess import DEVNULL
+from tempfile import TemporaryFile
 
 import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
 from harness.bare import BARE_KERNEL
 from harness.hutch import Hutch, plant
-from harness.liar import (ESCAPES, HELLO, STARTED, SUCCESS, Agent, Keeper, command_frame, garbage,
-                          peak_memory_kib, say, tree_frames)
+from harness.liar import (ESCAPES, HELLO, STARTED, SUCCESS, Agent, Keeper, change_frame,
+                          command_frame, garbage, peak_memory_kib, say, tree_frames)
 from harness.monitor import DEADLINE_S, wait_until
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -89,6 +90,19 @@ def test_garbage_in_answer_to_a_copy_touches_nothing_outside_its_destination(
         assert hear(sanitized_hutch, said, "cp", secret.parent, "liar:/x") in (0, 125)
 
 
+@pytest.mark.host
+def test_garbage_in_answer_to_diff_is_printed_as_plain_lines(sanitized_hutch):
+    lines = []
+    for seed in SEEDS[:30]:
+        with sanitized_hutch.keeper.next_agent() as agent, TemporaryFile() as output:
+            with sanitized_hutch.start("diff", "liar", stdout=output) as process:
+                say(agent, garbage(random.Random(seed), STARTED, change_frame))
+                assert OWN_WORDS.fullmatch(process.stderr.read()) and process.wait() in (0, 125)
+            output.seek(0)
+            lines += output.readlines()
+    assert len(lines) > 30 and all(re.fullmatch(rb"[ACD?] [ -~]+\n", line) for line in lines)
+
+
 FLOODS = {
     "output": (EXEC, b"", frame(Frame.STDOUT, bytes(PAYLOAD_MAX))),
     "changing streams": (EXEC, b"", frame(Frame.STDOUT, b"\xff" * 99) + frame(Frame.STDERR, b"\0")),
@@ -142,7 +156,8 @@ def initrd_named(name):
 @contextlib.contextmanager
 def creating(hutch, *answers):
     """The guest turns the keeper away until the stand-in has taken the place of its socket."""
-    with hutch.start("create", "--cold", "--name=liar") as process:
+    # The audit's own connection would take one of the answers, at a moment of its choosing.
+    with hutch.start("create", "--cold", "--no-process-audit", "--name=liar") as process:
         def find_socket():
             assert process.poll() is None, process.stderr.read()
             return list(hutch.home.glob("sandboxes/liar/jail/*/*/root/vsock"))

@@ -20,6 +20,7 @@ class Frame(enum.IntEnum):
     MOUNTS = 20
     STDIN, CLOSE, SIGNAL, RESIZE, KILL = range(32, 37)
     HELLO, STARTED, CREDIT, STDOUT, STDERR, SCREEN, LIMITS = range(128, 135)
+    CHANGE = 148
     EXITED, KILLED, FAILED = range(160, 163)
 
 

@@ -30,6 +30,11 @@ def command_frame(dice):
     return frame(kind, words(some_word(dice), some_word(dice)) + some_bytes(dice))
 
 
+def change_frame(dice):
+    change = dice.choice([0, 1, 2, 3] * 5 + [some_word(dice)])
+    return frame(Frame.CHANGE, words(change, some_word(dice)) + b"/" + some_bytes(dice))
+
+
 def tree_frames(dice):
     """Its links lead to the test's own `outside`, beside the destination, and no further."""
     name = dice.choice([b"a", b"b", b"c", b"d", b"e", b"door", ESCAPES, b"x" * 255] * 4
