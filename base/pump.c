@@ -5,7 +5,7 @@
 
 #define GATE_CHUNK (16 * KIB)
 #define BUFFER_SIZE (64 * KIB)
-#define PIPE_SIZE (256 * KIB)
+#define PIPE_SIZE (512 * KIB)
 
 /*
  * Bytes whose receiver has fallen behind stay in their pipe, which saves copying them out and in
