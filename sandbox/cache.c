@@ -14,7 +14,9 @@
 
 static json_int_t nanoseconds(struct timespec time)
 {
-	return (json_int_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
+	uint64_t total = (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+
+	return (json_int_t)total;
 }
 
 /* Unlike the time of modification, that of the last change cannot be put back. */

@@ -44,9 +44,9 @@ class TestEveryOption:
     def done(self):
         with Hutch() as hutch:
             hutch.env |= {"PASSED": "from the host", "PRIVATE": "secret"}
-            return hutch("run", "--cold", "--cpus", "2", "--memory", "0.25G", "--timeout", "1h", "-i", "-w",
-                         "/var/tmp", "-e", "SET=a=b", "-e", "PASSED", "-e", "ABSENT", "--",
-                         "sh", "-c", self.SCRIPT, "sh", *self.ARGUMENTS, input=self.INPUT)
+            return hutch("run", "--cold", "--cpus", "2", "--memory", "0.25G", "--timeout", "1h",
+                         "-i", "-w", "/var/tmp", "-e", "SET=a=b", "-e", "PASSED", "-e", "ABSENT",
+                         "--", "sh", "-c", self.SCRIPT, "sh", *self.ARGUMENTS, input=self.INPUT)
 
     @pytest.fixture
     def facts(self, done):
