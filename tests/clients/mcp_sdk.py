@@ -14,10 +14,10 @@ from mcp import Client, StdioServerParameters
 
 async def use_every_tool(call, seen):
     box = (await call("create"))["sandbox"]
-    await call("write_file", sandbox=box, path="/work/answer", content="41\n")
+    await call("write_file", sandbox=box, path="/job/answer", content="41\n")
     saved = (await call("snapshot", sandbox=box))["snapshot"]
     child = (await call("fork", sandbox=box))["sandbox"]
-    seen["exec"] = await call("exec", sandbox=child, workdir="/work",
+    seen["exec"] = await call("exec", sandbox=child, workdir="/job",
                               command="cat answer; echo 42 >answer; uname -s >&2; exit 7")
 
     async with anyio.create_task_group() as group:
@@ -30,7 +30,7 @@ async def use_every_tool(call, seen):
 
     await call("remove", name=box)
     restored = (await call("create", snapshot=saved))["sandbox"]
-    seen["answers"] = [(await call("read_file", sandbox=name, path="/work/answer"))["content"]
+    seen["answers"] = [(await call("read_file", sandbox=name, path="/job/answer"))["content"]
                        for name in (child, restored)]
     seen["removed"] = await call("exec", sandbox=box, command="true")
     seen["alive"] = [child, restored]
