@@ -22,14 +22,14 @@ uint32_t frame_word(const struct frame *frame, size_t index)
 }
 
 /* 0 until the header is whole. */
-static uint32_t stated_length(const uint8_t *bytes, size_t length)
+uint32_t frame_stated_length(const uint8_t *bytes, size_t length)
 {
 	return length < FRAME_HEADER_SIZE ? 0 : load_word(bytes + FRAME_WORD);
 }
 
 bool frame_parse(struct frame *frame, const uint8_t *bytes, size_t length)
 {
-	uint32_t stated = stated_length(bytes, length);
+	uint32_t stated = frame_stated_length(bytes, length);
 
 	if (stated > FRAME_PAYLOAD_MAX || length < FRAME_HEADER_SIZE + stated)
 		return false;
@@ -55,7 +55,8 @@ static void choose_events(struct channel *channel)
 	size_t left = channel->in.length - channel->in_taken;
 	struct frame frame;
 
-	if (left && stated_length(channel->in.data + channel->in_taken, left) > FRAME_PAYLOAD_MAX)
+	if (left &&
+	    frame_stated_length(channel->in.data + channel->in_taken, left) > FRAME_PAYLOAD_MAX)
 		channel->garbled = channel->in_ended = true;
 
 	bool hungry = !channel->in_ended && !channel_peek(channel, &frame);

@@ -23,6 +23,8 @@ struct frame {
 
 /* Shows the frame that these bytes start with. False, with no change, unless all of it is there. */
 MUST_CHECK bool frame_parse(struct frame *frame, const uint8_t *bytes, size_t length);
+/* What its header says of the payload, or 0 if the header is not all there. */
+uint32_t frame_stated_length(const uint8_t *bytes, size_t length);
 /* The payload's word of that index, or 0 if it has none. */
 uint32_t frame_word(const struct frame *frame, size_t index);
 /* Appends a header, for `length` bytes of payload to follow. */

@@ -58,15 +58,14 @@ int agent_await(struct machine *machine, struct error *err)
 	return machine->spare_agent_fd < 0 ? -1 : 0;
 }
 
-/* The first frame after the greeting. */
-static bool find_answer(struct frame *frame, const uint8_t *bytes, size_t length)
+/* 0 unless the bytes start with a whole one. */
+static size_t greeting_size(const uint8_t *bytes, size_t length)
 {
-	if (!frame_parse(frame, bytes, length))
-		return false;
+	struct frame frame;
 
-	size_t size = FRAME_HEADER_SIZE + frame->length;
-
-	return frame->type != AGENT_HELLO || frame_parse(frame, bytes + size, length - size);
+	if (!frame_parse(&frame, bytes, length) || frame.type != AGENT_HELLO)
+		return 0;
+	return FRAME_HEADER_SIZE + frame.length;
 }
 
 static int await_answer(struct monitor *monitor, int fd, struct error *err)
@@ -74,11 +73,9 @@ static int await_answer(struct monitor *monitor, int fd, struct error *err)
 	uint8_t bytes[ANSWER_MAX];
 	char text[sizeof(err->message)];
 	struct frame frame;
-	size_t length = 0;
+	size_t start, length = 0;
 
 	do {
-		if (length == sizeof(bytes))
-			return error_set(err, "the guest's agent sent a frame that is too long");
 		if (monitor_wait(monitor, fd, err) < 0)
 			return -1;
 
@@ -87,7 +84,11 @@ static int await_answer(struct monitor *monitor, int fd, struct error *err)
 		if (count <= 0)
 			return error_set(err, "the connection to the guest's agent ended");
 		length += (size_t)count;
-	} while (!find_answer(&frame, bytes, length));
+		start = greeting_size(bytes, length);
+		if (start + FRAME_HEADER_SIZE + frame_stated_length(bytes + start, length - start) >
+		    sizeof(bytes))
+			return error_set(err, "the guest's agent sent a frame that is too long");
+	} while (!frame_parse(&frame, bytes + start, length - start));
 
 	if (frame.type == AGENT_EXITED)
 		return 0;
