@@ -27,6 +27,7 @@ static const struct field part_schema[] = {
 	{ "name", FIELD_STRING, STORED(struct part, name), FIELD_REQUIRED, .min = 1 },
 	{ "weight", FIELD_UINT, STORED(struct part, weight), FIELD_NOT_NULL, .initial = 7 },
 	{ "old", FIELD_BOOL, .flags = FIELD_DEPRECATED, .unbuilt = "age" },
+	{ "older", FIELD_STRING, .flags = FIELD_DEPRECATED },
 	{ 0 }
 };
 
@@ -113,9 +114,11 @@ TEST(test_schema_merge_keeps_what_is_not_given_and_replaces_arrays_whole)
 	assert_refused(read_sample("{'spares': [{}]}"), "missing field 'spares[0].name'");
 }
 
-TEST(test_schema_notes_a_deprecated_field_at_any_depth)
+TEST(test_schema_notes_a_deprecated_field_at_any_depth_unless_it_is_off)
 {
 	assert_ok(read_sample("{'count': 1, 'spares': [{'name': 'a', 'old': false, 'extra': 1}]}"));
+	ck_assert(!reader.any_deprecated);
+	assert_ok(read_sample("{'count': 1, 'spares': [{'name': 'a', 'older': 'None'}]}"));
 	ck_assert(reader.any_deprecated);
 }
 
