@@ -1,4 +1,4 @@
-"""./dev fuzz: runs libFuzzer on each target in turn, and prints what it found and reached."""
+"""./dev fuzz: runs libFuzzer on each target, and prints what it found and reached."""
 
 import argparse
 import os
@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +16,13 @@ BUILD = CHECKOUT / "build-fuzz"
 INPUT_TIMEOUT_S = 20
 GRACE_S = 120  # libFuzzer can deadlock as it reports a time-out
 COVERAGE_GOAL = 90
-ROW = "{:<12} {:>8} {:>11} {:>9} {:>7} {:>9}"
+ROW = "{:<12} {:>8} {:>8} {:>11} {:>9} {:>7} {:>9}"
 
 
 @dataclass
 class Result:
     seconds: float
+    cpu_seconds: float
     runs: int
     findings: list[Path]
 
@@ -38,7 +40,7 @@ def fuzz(name, folder, seconds):
 
     started = time.monotonic()
     with (folder / "log").open("w") as log:
-        status = subprocess.call(
+        process = subprocess.Popen(
             ["timeout", "--foreground", "--signal=KILL", str(seconds + GRACE_S),
              BUILD / f"tests/fuzz/fuzz_{name}", f"-max_total_time={seconds}",
              f"-timeout={INPUT_TIMEOUT_S}", f"-artifact_prefix={folder}/findings/",
@@ -46,9 +48,11 @@ def fuzz(name, folder, seconds):
             cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             env=os.environ | {"LLVM_PROFILE_FILE": str(profile),
                               "UBSAN_OPTIONS": "print_stacktrace=1"})
+    _, status, usage = os.wait4(process.pid, 0)
     runs = re.search(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes())
     findings = sorted((folder / "findings").iterdir()) or ([folder / "log"] if status else [])
-    return Result(time.monotonic() - started, int(runs[1]) if runs else 0, findings)
+    return Result(time.monotonic() - started, usage.ru_utime + usage.ru_stime,
+                  int(runs[1]) if runs else 0, findings)
 
 
 def count_lines(name, folder):
@@ -79,33 +83,40 @@ def measure_coverage(name, folder):
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("--seconds", type=int, default=600, help="for each target (default: 600)")
+    parser.add_argument("--jobs", type=int, default=1, help="targets at once (default: 1)")
     parser.add_argument("names", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(TARGETS):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
-    if arguments.seconds < 1:
-        parser.error("--seconds must be at least 1")
-    return arguments.names or list(TARGETS), arguments.seconds
+    if min(arguments.seconds, arguments.jobs) < 1:
+        parser.error("--seconds and --jobs must be at least 1")
+    return arguments.names or list(TARGETS), arguments.seconds, arguments.jobs
+
+
+def judge(name, seconds):
+    """Prints the target's row, and returns what is wrong."""
+    folder = BUILD / "runs" / name
+    result = fuzz(name, folder, seconds)
+    lines = reached = "-"
+    faults = [f"{name}: see {finding} and {folder}/log" for finding in result.findings]
+    if not faults:
+        covered, lines = measure_coverage(name, folder)
+        reached = f"{covered / lines:.1%}"
+        if 100 * covered < COVERAGE_GOAL * lines:
+            faults.append(f"{name}: under {COVERAGE_GOAL}% of its lines: see {folder}/missed")
+    print(ROW.format(name, f"{result.seconds:.0f}", f"{result.cpu_seconds:.0f}", f"{result.runs:,}",
+                     len(result.findings), lines, reached), flush=True)
+    return faults
 
 
 def main():
-    names, seconds = parse_arguments()
+    names, seconds, jobs = parse_arguments()
     if not build(BUILD, names):
         return 1
-    faults = []
-    print(ROW.format("Target", "Seconds", "Runs", "Findings", "Lines", "Reached"), flush=True)
-    for name in names:
-        folder = BUILD / "runs" / name
-        result = fuzz(name, folder, seconds)
-        lines = reached = "-"
-        faults += [f"{name}: see {finding} and {folder}/log" for finding in result.findings]
-        if not result.findings:
-            covered, lines = measure_coverage(name, folder)
-            reached = f"{covered / lines:.1%}"
-            if 100 * covered < COVERAGE_GOAL * lines:
-                faults.append(f"{name}: under {COVERAGE_GOAL}% of its lines: see {folder}/missed")
-        print(ROW.format(name, f"{result.seconds:.0f}", f"{result.runs:,}", len(result.findings),
-                         lines, reached), flush=True)
+    print(ROW.format("Target", "Seconds", "On CPU", "Runs", "Findings", "Lines", "Reached"),
+          flush=True)
+    with ThreadPoolExecutor(jobs) as pool:
+        faults = sum(pool.map(lambda name: judge(name, seconds), names), [])
     for fault in faults:
         print(f"fuzz: {fault}", file=sys.stderr)
     return 1 if faults else 0
