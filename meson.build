@@ -103,6 +103,7 @@ executable(
 subdir('guest')
 executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_files, install: true)
 
+subdir('bench')
 subdir('tests/bare')
 subdir('tests/exhaustive')
 subdir('tests/guest')

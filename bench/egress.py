@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from bench.monitors import BUILD, HUTCH, Machine
+from bench.monitors import BUILD, HUTCH, LINUX, ROOTFS, Machine
 from bench.process import TIMEOUT_S, BenchError, Process
 
 SIZE_MIB = 128
@@ -56,10 +56,10 @@ def through_gateway(directory: Path) -> float:
 
 def over_virtio_net(directory: Path) -> float:
     machine = Machine(
-        BUILD / "guest/vmlinux",
+        LINUX,
         "console=ttyS0 quiet reboot=t panic=-1 swiotlb=noforce root=/dev/vda ro "
         f'ip={GUEST}::::::off init=/bin/sh -- -c "{CLIENT}; read _"',
-        MEMORY_MIB, BUILD / "guest/rootfs.img", TAP)
+        MEMORY_MIB, ROOTFS, TAP)
     with listening() as listener, Process(HUTCH.command(machine, directory)) as monitor:
         elapsed_ms = serve(listener)
         monitor.wait_for("records out")

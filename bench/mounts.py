@@ -3,11 +3,11 @@
 import atexit
 import functools
 import shutil
-import tempfile
 from pathlib import Path
 
 from bench.monitors import BUILD
-from bench.sandboxes import hutch, shared_store
+from bench.process import lasting_directory, shared_directory
+from bench.sandboxes import hutch
 
 MOUNT, DISK = "/mount", "/disk"
 IMAGE = BUILD / "debian-image"
@@ -24,9 +24,8 @@ REPOSITORY = """
 @functools.cache
 def sandbox() -> str:
     """It lasts as long as this process."""
-    shared = tempfile.mkdtemp(prefix="hutch-bench-", dir="/tmp")
-    atexit.register(shutil.rmtree, shared)
-    image = shared_store() / "images/debian"
+    shared = lasting_directory()
+    image = shared_directory() / "images/debian"
     image.mkdir(parents=True)
     shutil.copy(IMAGE / "record.json", image)
     (image / "root.img").symlink_to((IMAGE / "root.img").resolve())

@@ -1,8 +1,13 @@
 """A monitor's process, from spawn to kill."""
 
+import atexit
+import functools
 import os
+import re
 import select
+import shutil
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +19,28 @@ class BenchError(Exception):
     pass
 
 
+def lasting_directory() -> Path:
+    """A new one, which is removed when this process ends."""
+    path = tempfile.mkdtemp(prefix="hutch-bench-", dir="/tmp")
+    atexit.register(shutil.rmtree, path)
+    return Path(path)
+
+
+@functools.cache
+def shared_directory() -> Path:
+    """The same for every sample of a measure."""
+    return lasting_directory()
+
+
+def kib_in(text: str, key: str) -> int:
+    return int(re.findall(rf"^{key}: +(\d+) kB", text, re.M)[0])
+
+
 @dataclass(frozen=True)
 class Mapping:
     size_kib: int
     resident_kib: int
+    anonymous_kib: int
     private_kib: int  # written by this process, and shared with no other
     is_writable: bool
 
@@ -29,6 +52,7 @@ class Process:
         self._spawned_ns = time.monotonic_ns()
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=write_end,
                                          stderr=write_end, bufsize=0)
+        self.pid = self._process.pid
         os.close(write_end)
 
     def __enter__(self) -> "Process":
@@ -58,8 +82,7 @@ class Process:
         return self.wait_for(answer)
 
     def mappings(self) -> list[Mapping]:
-        lines = [line.split() for line in Path(f"/proc/{self._process.pid}/smaps").open()]
-        columns = ([line[1:] for line in lines if line[0] == key]
-                   for key in ("Size:", "Rss:", "Private_Dirty:", "VmFlags:"))
-        return [Mapping(int(size[0]), int(rss[0]), int(private[0]), "wr" in flags)
-                for size, rss, private, flags in zip(*columns, strict=True)]
+        text = Path(f"/proc/{self.pid}/smaps").read_text()
+        return [Mapping(kib_in(entry, "Size"), kib_in(entry, "Rss"), kib_in(entry, "Anonymous"),
+                        kib_in(entry, "Private_Dirty"), "wr" in flags.split())
+                for entry, flags in re.findall(r"(.*?)^VmFlags:(.*?)$", text, re.M | re.S)]

@@ -5,18 +5,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.measures import MEASURES, Case, Measure
+from bench.measures import MEASURES
+from bench.model import Case, Measure
 from bench.process import BenchError
 
 
-def take_sample(case: Case) -> float:
+def take_sample(case: Case) -> tuple[float, ...]:
     with tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp") as directory:
-        return case.sample(Path(directory))
+        sample = case.sample(Path(directory))
+    return sample if isinstance(sample, tuple) else (sample,)
 
 
-def take_samples(measure: Measure, runs: int) -> dict[str, list[float]]:
+def take_samples(measure: Measure, runs: int) -> dict[str, list[tuple[float, ...]]]:
     """The cases take turns, each round led by the next. A first round may only warm caches."""
-    samples: dict[str, list[float]] = {case.name: [] for case in measure.cases}
+    samples: dict[str, list[tuple[float, ...]]] = {case.name: [] for case in measure.cases}
     for run in range(measure.place.warms_up + runs):
         first = run % len(measure.cases)
         for case in measure.cases[first:] + measure.cases[:first]:

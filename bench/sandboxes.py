@@ -1,35 +1,24 @@
 """Samples of the hutch command. Those of one measure share a store, and with it a cache."""
 
-import atexit
 import contextlib
-import functools
 import json
 import os
-import shutil
 import subprocess
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator
 
 from bench.monitors import BUILD
-from bench.process import BenchError
+from bench.process import BenchError, shared_directory
 
 MIB = 1 << 20
 SETTLE_S = 0.1
 
 
-@functools.cache
-def shared_store() -> Path:
-    home = tempfile.mkdtemp(prefix="hutch-bench-", dir="/tmp")
-    atexit.register(shutil.rmtree, home)
-    return Path(home)
-
-
 def hutch(*arguments: str | Path, home: Path | None = None, prefix: tuple[str, ...] = ()) -> str:
     done = subprocess.run([*prefix, BUILD / "hutch", *arguments], stdin=subprocess.DEVNULL, cwd="/",
-                          env={"HUTCH_HOME": str(home or shared_store()), "PATH": os.defpath},
+                          env={"HUTCH_HOME": str(home or shared_directory()), "PATH": os.defpath},
                           capture_output=True, text=True)
     if done.returncode != 0:
         raise BenchError(f"hutch {arguments[0]} exited with {done.returncode}: {done.stderr}")

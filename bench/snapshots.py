@@ -7,14 +7,14 @@ import http.client
 import json
 import os
 import socket
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, TypeVar
 
-from bench.monitors import BARE, BUILD, SCRATCH
-from bench.process import TIMEOUT_S, BenchError, Process
+from bench.monitors import BARE, HUTCH, SCRATCH, Monitor
+from bench.process import TIMEOUT_S, BenchError, Process, lasting_directory
+from bench.stopwatch import connect, request, time_of
 
 T = TypeVar("T")
 
@@ -30,13 +30,13 @@ def files_in(directory: Path) -> dict[str, Path]:
 
 
 class Vm(Process):
-    """A hutch-vmm, and a connection to its API."""
+    """A monitor, and a connection to its API."""
 
-    def __init__(self, directory: Path, name: str) -> None:
+    def __init__(self, directory: Path, name: str, monitor: Monitor = HUTCH) -> None:
         path = directory / f"{name}.sock"
         self._api = http.client.HTTPConnection("localhost")
         self._api.sock = stream = socket.socket(socket.AF_UNIX)
-        super().__init__([str(BUILD / "hutch-vmm"), "--api-sock", str(path), "--level", "Error"])
+        super().__init__([monitor.program, "--api-sock", str(path), "--level", "Error"])
         deadline = time.monotonic() + TIMEOUT_S
         while stream.connect_ex(str(path)) and time.monotonic() < deadline:
             time.sleep(0.0001)
@@ -63,8 +63,8 @@ class Vm(Process):
         self.request("PUT", "/boot-source", kernel_image_path=BARE, boot_args='bare="shell"')
         self.request("PUT", "/actions", action_type="InstanceStart")
         self.wait_for("shell:\n")
-        for start in range(0, in_use_mib * MIB, 16 * MIB):
-            self.fill(start, 16 * MIB)
+        for start_mib in range(0, in_use_mib, 16):
+            self.fill(start_mib * MIB, min(16, in_use_mib - start_mib) * MIB)
 
     def fill(self, start: int, size: int) -> None:
         self.ask(f"fill {SCRATCH + start} {size} 1", "fill:\n")
@@ -83,26 +83,39 @@ class Vm(Process):
         self.request("PUT", "/snapshot/load", resume_vm=True, **files_in(directory))
 
 
-def make_snapshot(memory_mib: int, directory: Path) -> None:
-    with Vm(directory, "parent") as parent:
+def make_snapshot(memory_mib: int, directory: Path, monitor: Monitor = HUTCH) -> None:
+    with Vm(directory, "parent", monitor) as parent:
         parent.boot(memory_mib, 16)
         parent.save(directory)
 
 
-def spawn_to_reply(memory_mib: int, directory: Path) -> float:
-    make_snapshot(memory_mib, directory)
-    with Vm(directory, "clone") as clone:
-        clone.load(directory)
-        return clone.ask("ram", "ram:")
+@functools.cache
+def lasting_snapshot(memory_mib: int, monitor: Monitor) -> Path:
+    make_snapshot(memory_mib, directory := lasting_directory(), monitor)
+    return directory
+
+
+def spawn_to_reply(memory_mib: int, monitor: Monitor, directory: Path) -> float:
+    path, files = directory / "api.sock", lasting_snapshot(memory_mib, monitor)
+    load = request("PUT", "/snapshot/load", snapshot_path=files / "state", resume_vm=True,
+                   mem_backend={"backend_type": "File", "backend_path": files / "memory"})
+    return time_of([monitor.program, "--api-sock", str(path), "--level", "Error"], connect(path),
+                   load, "type ram\n", "expect ram:")
+
+
+def full_time(monitor: Monitor, directory: Path) -> float:
+    with Vm(directory, "vm", monitor) as vm:
+        vm.boot(1024, 1024 // 10)
+        start = time.monotonic()
+        vm.save(directory)
+        return (time.monotonic() - start) * 1000
 
 
 @functools.cache
 def large_vm() -> Vm:
     """Samples share it, since touching its memory can take far longer than they do."""
-    stack = contextlib.ExitStack()
-    directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp"))
-    atexit.register(stack.close)
-    vm = stack.enter_context(Vm(Path(directory), "vm"))
+    vm = Vm(lasting_directory(), "vm")
+    atexit.register(vm.__exit__)
     vm.boot(IN_USE_MIB + SCRATCH // MIB, IN_USE_MIB)
     return vm
 
@@ -130,7 +143,8 @@ def reported_pause(directory: Path) -> float:
     return save_while_dirtying(Vm.save_live, directory)[1]
 
 
-def diff_time(memory_mib: int, dirty_mib: int, directory: Path) -> float:
+def diff(memory_mib: int, dirty_mib: int, directory: Path) -> tuple[float, float]:
+    """Returns its milliseconds and its MiB."""
     with Vm(directory, "vm") as vm:
         vm.boot(memory_mib, 16, is_tracked=True)
         (directory / "base").mkdir()
@@ -138,12 +152,8 @@ def diff_time(memory_mib: int, dirty_mib: int, directory: Path) -> float:
         vm.fill(0, dirty_mib * MIB)
         start = time.monotonic()
         vm.save(directory, "Diff")
-        return (time.monotonic() - start) * 1000
-
-
-def diff_size(memory_mib: int, dirty_mib: int, directory: Path) -> float:
-    diff_time(memory_mib, dirty_mib, directory)
-    return os.stat(directory / "memory").st_blocks * 512 / MIB
+        elapsed_ms = (time.monotonic() - start) * 1000
+    return elapsed_ms, os.stat(directory / "memory").st_blocks * 512 / MIB
 
 
 def private_memory(directory: Path) -> float:

@@ -1,65 +1,122 @@
 """The benchmark's own machinery. Times are for ./dev bench to report, not for tests to assert."""
 
 import json
+import os
 import subprocess
 import sys
-from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
-from bench import snapshots
-from bench.measures import MEASURES, Case, Target
-from bench.monitors import CHECKOUT, HUTCH, QEMU_MICROVM
+from bench import snapshots, starts
+from bench.model import Case, Figure, Measure, Target
+from bench.monitors import CHECKOUT, HUTCH, PEER_VARIABLES
+from bench.places import NATIVE
 from bench.process import BenchError, Process
+from bench.publish import publish
 from bench.report import Result, summarize
 from bench.sampler import take_samples
+from bench.setting import describe_build
+from bench.stopwatch import connect, request, running, time_of
+
+
+def result_with(*targets):
+    return Result(Figure("lap", "A <lap>", "ms", targets), "native", 0.5,
+                  {"hutch": summarize([60]), "Firecracker": summarize([100])})
 
 
 def test_summary_has_the_median_p99_and_spread():
     summary = summarize(list(range(201, 0, -1)))
-    assert (summary.median, summary.p99, summary.spread) == (101, 199, 200 / 101)
+    assert (summary.median, summary.p99, summary.spread) == (101, 199, 100 / 101)
 
 
 def test_cases_take_turns_and_the_first_round_is_dropped():
     ticks = iter(range(6))
-    measure = replace(MEASURES["boot"],
-                      cases=tuple(Case(name, lambda directory: next(ticks)) for name in "ab"))
-    assert take_samples(measure, 2) == {"a": [3, 4], "b": [2, 5]}
+    measure = Measure(NATIVE, tuple(Case(name, lambda directory: next(ticks)) for name in "ab"),
+                      Figure("ticks", "Ticks", "ticks"))
+    assert take_samples(measure, 2) == {"a": [(3,), (4,)], "b": [(2,), (5,)]}
 
 
 @pytest.mark.parametrize("target, verdict", [
-    (Target(0.6, QEMU_MICROVM.name), "met"), (Target(0.59, QEMU_MICROVM.name), "MISSED"),
+    (Target(0.6, "Firecracker"), "met"), (Target(0.59, "Firecracker"), "MISSED"),
     (Target(60), "met"), (Target(59), "MISSED"),
+    (Target(60, is_least=True), "met"), (Target(61, is_least=True), "MISSED"),
+    (Target(59, otherwise=Target(60)), "met"), (Target(58, otherwise=Target(59)), "MISSED"),
+    (Target(9, "absent"), "not judged"), (Target(9, "absent", otherwise=Target(60)), "met"),
 ])
 def test_report_says_whether_the_target_is_met(target, verdict):
-    result = Result(replace(MEASURES["boot"], target=target),
-                    {HUTCH.name: summarize([60]), QEMU_MICROVM.name: summarize([100])})
-    assert result.as_text().endswith(verdict)
+    result = result_with(target)
+    assert result.as_text().endswith(f": {verdict}")
+    assert result.misses_a_target == (verdict == "MISSED")
 
 
-def test_measure_with_no_target_has_no_verdict():
-    result = Result(MEASURES["unpack"], {"mount": summarize([60]), "own disk": summarize([2])})
-    assert result.meets_target and result.as_text().endswith("30.000")
+def test_publishing_replaces_the_rows_that_were_measured_and_no_others(tmp_path):
+    (tmp_path / "docs/plots").mkdir(parents=True)
+    others = "| `other`: Kept | a |\n| | b |\n\n![](plots/lap.svg)\n"
+    page, readme = tmp_path / "docs/performance.md", tmp_path / "README.md"
+    page.write_text(f"| Host | old |\n| `lap`: Old | a |\n| | b |\n| | c |\n{others}")
+    readme.write_text("| A <lap> | old |\n")
+    (tmp_path / "docs/benchmarks.md").touch()
+    publish(tmp_path, {"Host": "new"}, [result_with(Target(59))])
+    assert page.read_text() == (
+        "| Host | new |\n"
+        "| `lap`: A <lap>, ms | hutch | 60.0 | 60.0 | 0% | | At most 59 ms: **missed** "
+        "| Native, 1 run, load 0.5 |\n"
+        f"| | Firecracker | 100 | 100 | 0% | 0.600 | | |\n{others}")
+    assert readme.read_text() == "| A <lap> | 60.0 ms | 100 ms | Native |\n"
+    background, ours, theirs = ElementTree.parse(tmp_path / "docs/plots/lap.svg").findall("{*}rect")
+    assert int(ours.get("width")) / int(theirs.get("width")) == 0.6
 
 
 def test_monitor_that_ends_early_is_an_error_and_not_a_fast_sample():
     with Process(["echo", "last words"]) as process, pytest.raises(BenchError, match="last words"):
         process.wait_for("in-init")
+    with pytest.raises(BenchError, match="last words"):
+        time_of(["echo", "last words"], "expect in-init")
+
+
+def test_refused_request_is_an_error_and_not_a_fast_sample(tmp_path):
+    path = tmp_path / "api.sock"
+    with pytest.raises(BenchError, match="HTTP/1.1 400"):
+        time_of([HUTCH.program, "--api-sock", str(path)], connect(path), request("GET", "/none"))
+
+
+def test_stopwatch_numbers_its_runs_and_keeps_them_until_it_ends(tmp_path):
+    command = ["sh", "-c", f"echo $$ >{tmp_path}/{{}}; read it; echo got $it; exec sleep 100"]
+    with running(command, ["type this\n", "expect got this"], times=2, keep=True) as times:
+        assert len(list(times)) == 2
+        processes = [f"/proc/{int((tmp_path / name).read_text())}" for name in "01"]
+        assert all(map(os.path.exists, processes))
+    assert not any(map(os.path.exists, processes))
+
+
+def test_build_of_a_monitor_is_told_from_the_program_itself():
+    assert describe_build(HUTCH).endswith(", static, on glibc, with a seccomp filter")
+
+
+@pytest.mark.kvm
+@pytest.mark.x86_64
+def test_floor_runs_the_same_guest_as_the_monitors(tmp_path):
+    assert starts.floor(f"{starts.FIRST_LINE}halt:\n", tmp_path) > 0
 
 
 @pytest.mark.kvm
 @pytest.mark.x86_64  # as QEMU's microvm is
-def test_run_samples_each_monitor_and_exits_by_its_verdict(tmp_path):
+def test_run_without_firecracker_samples_the_others_and_exits_by_its_verdicts(tmp_path):
     report = tmp_path / "bench.json"
-    command = [sys.executable, "-m", "bench", "memory", "--runs", "1", "--json", report]
-    code = subprocess.call(command, cwd=CHECKOUT)
-    measure = json.loads(report.read_text())["measures"]["memory"]
-    [ours], [qemus] = (case["samples"] for case in measure["cases"].values())
-    assert 0 < ours < qemus
-    assert (measure["target"]["met"], code) == ((True, 0) if ours <= 1536 else (False, 1))
+    command = [sys.executable, "-m", "bench", "memory", "restore", "--runs", "1", "--json", report]
+    code = subprocess.call(command, cwd=CHECKOUT, env={
+        name: value for name, value in os.environ.items() if name not in PEER_VARIABLES})
+    figures = json.loads(report.read_text())["figures"]
+    [ours], [qemus] = (case["samples"] for case in figures["memory"]["cases"].values())
+    assert 0 < figures["anonymous"]["cases"]["hutch"]["median"] < ours < qemus
+    assert [target["met"] for target in figures["memory"]["targets"]] == [None, ours <= 1024]
+    assert code == any(it["met"] is False for one in figures.values() for it in one["targets"])
+    assert (tmp_path / "bench-plots/restore.svg").exists()
 
 
 @pytest.mark.kvm
 @pytest.mark.parametrize("memory_mib", [128, 4096])
 def test_size_of_a_diff_follows_the_dirty_pages_and_not_the_ram(tmp_path, memory_mib):
-    assert 1 <= snapshots.diff_size(memory_mib, 1, tmp_path) < 1.25
+    elapsed_ms, size_mib = snapshots.diff(memory_mib, 1, tmp_path)
+    assert 1 <= size_mib < 1.25
