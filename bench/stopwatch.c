@@ -17,7 +17,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -124,27 +123,38 @@ static char *with_number(const char *word, uint64_t number)
 	return (char *)text.data;
 }
 
+/* posix_spawn() would add two system calls for each signal to the time. */
+static pid_t spawn(char *const command[], int input_fd, int output_fd)
+{
+	/* NOLINTBEGIN(clang-analyzer-*) */
+	pid_t pid = vfork();
+
+	if (pid == 0) {
+		dup2(input_fd, STDIN_FILENO);
+		dup2(output_fd, STDOUT_FILENO);
+		dup2(output_fd, STDERR_FILENO);
+		execvp(command[0], command);
+		_exit(EXIT_FAILURE);
+	}
+	/* NOLINTEND(clang-analyzer-*) */
+	return pid;
+}
+
 static void start(struct run *run, char **words, size_t count, uint64_t number)
 {
 	char **command = calloc(count + 1, sizeof(*command));
-	posix_spawn_file_actions_t streams;
 	int input[2], output[2];
 
 	if (!command || pipe2(input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC) < 0)
 		err(EXIT_FAILURE, "cannot prepare a run");
 	for (size_t i = 0; i < count; i++)
 		command[i] = with_number(words[i], number);
-	posix_spawn_file_actions_init(&streams);
-	posix_spawn_file_actions_adddup2(&streams, input[0], STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&streams, output[1], STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&streams, output[1], STDERR_FILENO);
 
 	*run = (struct run){ 0, input[1], output[0], -1, clock_ns(CLOCK_MONOTONIC) };
-	errno = posix_spawnp(&run->pid, command[0], &streams, NULL, command, environ);
-	if (errno)
+	run->pid = spawn(command, input[0], output[1]);
+	if (run->pid < 0)
 		err(EXIT_FAILURE, "cannot spawn %s", command[0]);
 
-	posix_spawn_file_actions_destroy(&streams);
 	close(input[0]);
 	close(output[1]);
 	for (size_t i = 0; i < count; i++)
