@@ -151,8 +151,11 @@ int session_ask(struct session *session, const char *request, struct error *err)
 int session_save(struct session *session, const char *snapshot, struct entry *draft,
 		 struct error *err)
 {
-	if (session_call(session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
-			 draft->fd, err) < 0)
+	AUTO_CLOSE int fd = entry_lend(draft, err);
+
+	if (fd < 0 ||
+	    session_call(session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
+			 fd, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", session->name);
 
 	/* The session's own spec may be from before a change to the allow-list. */

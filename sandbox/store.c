@@ -260,6 +260,29 @@ int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err)
 	return entry->record ? 0 : error_set(err, "there is no memory for a record");
 }
 
+static int reopen(int directory_fd)
+{
+	return openat(directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int entry_lend(const struct entry *draft, struct error *err)
+{
+	int fd = reopen(draft->fd);
+
+	return fd < 0 ? error_errno(err, "cannot open %s", draft->path) : fd;
+}
+
+int entry_borrow(struct entry *draft, enum entry_kind kind, int fd, struct error *err)
+{
+	struct stat status;
+
+	*draft = (struct entry){ .kind = kind, .fd = reopen(fd) };
+	text_format(draft->path, sizeof(draft->path), "the new %s", shelves[kind].noun);
+	if (draft->fd < 0 || flock(draft->fd, LOCK_SH) < 0 || fstat(draft->fd, &status) < 0)
+		return error_errno(err, "cannot lock %s", draft->path);
+	return status.st_nlink ? 0 : error_set(err, "%s has been given up", draft->path);
+}
+
 int entry_find(struct entry *entry, enum entry_kind kind, const char *name, struct error *err)
 {
 	const struct shelf *shelf = &shelves[kind];

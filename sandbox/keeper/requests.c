@@ -94,10 +94,10 @@ static int replace_monitor(struct keeper *keeper, struct error *err)
 static int on_save(struct keeper *keeper, struct request *request, struct error *err)
 {
 	struct machine *machine = &keeper->machine;
-	struct entry draft = { .kind = ENTRY_SNAPSHOT,
-			       .fd = request->fd,
-			       .path = "the new snapshot" };
+	AUTO_ENTRY struct entry draft = { 0 };
 
+	if (entry_borrow(&draft, ENTRY_SNAPSHOT, request->fd, err) < 0)
+		return -1;
 	/* What the guest has yet to report belongs in this log, and not in those of its clones. */
 	trace_settle(keeper);
 	if ((machine->layers.count >= machine->layers_max && replace_monitor(keeper, err) < 0) ||

@@ -44,6 +44,21 @@ def test_signal_ends_the_server_only_when_all_is_gone(hutch):
     assert (hutch.processes(), hutch.litter()) == ([], [])
 
 
+def test_request_that_a_keeper_has_not_read_keeps_no_draft(hutch):
+    with serve(hutch) as client:
+        box = client.call("create")["sandbox"]
+        keeper = hutch.inspect(box)["keeper_pid"]
+        os.kill(keeper, signal.SIGSTOP)
+        try:
+            call = client.begin("fork", sandbox=box)
+            wait_until(lambda: any(hutch.home.glob("tmp/*")), "the fork's draft")
+            client.cancel(call)
+            wait_until(lambda: not any(hutch.home.glob("tmp/*")), "the draft to be deleted")
+        finally:
+            os.kill(keeper, signal.SIGCONT)
+        assert client.call("exec", sandbox=box, command="echo on")["stdout"] == "on\n"
+
+
 class TestOneServer:
     @pytest.fixture(scope="class")
     def project(self, tmp_path_factory):
