@@ -58,7 +58,8 @@ void store_names_free(struct store_names *names);
 MUST_CHECK int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err);
 /*
  * For another process to fill a draft, one passes it the descriptor that entry_lend() returns. That
- * holds no lock until it is borrowed, or a message that is never read would keep the draft in being.
+ * holds no lock until it is borrowed, or a message that is never read would keep the draft in
+ * being.
  */
 MUST_CHECK int entry_lend(const struct entry *draft, struct error *err);
 MUST_CHECK int entry_borrow(struct entry *draft, enum entry_kind kind, int fd, struct error *err);
