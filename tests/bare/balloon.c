@@ -27,8 +27,8 @@ static struct device *balloon(void)
 /* Answers with the target and the actual size, in pages. */
 static void show(const uint64_t *arguments)
 {
-	print(" %lu %lu", (uint64_t)virtio_config(balloon(), FIELD(num_pages)),
-	      (uint64_t)virtio_config(balloon(), FIELD(actual)));
+	print(" %lu %lu", (uint64_t)virtio_config(balloon()->registers, FIELD(num_pages)),
+	      (uint64_t)virtio_config(balloon()->registers, FIELD(actual)));
 }
 
 /* ADDRESS LENGTH, in whole mebibytes. */
@@ -44,8 +44,8 @@ static void inflate(const uint64_t *arguments)
 			pages[i] = (uint32_t)(first + done + i);
 		queue_call(&device->queues[INFLATE], &BUFFER_OUT(pages), 1);
 	}
-	virtio_set_config(device, FIELD(actual),
-			  virtio_config(device, FIELD(actual)) + (uint32_t)count);
+	virtio_set_config(device->registers, FIELD(actual),
+			  virtio_config(device->registers, FIELD(actual)) + (uint32_t)count);
 }
 
 /* TAG VALUE. Answers when the host has asked for the next statistics. */
@@ -60,7 +60,7 @@ static void send_stat(const uint64_t *arguments)
 static void hint(const uint64_t *arguments)
 {
 	struct queue *queue = &balloon()->queues[HINTS];
-	uint32_t command = virtio_config(balloon(), FIELD(free_page_hint_cmd_id));
+	uint32_t command = virtio_config(balloon()->registers, FIELD(free_page_hint_cmd_id));
 
 	queue_call(queue, &BUFFER_OUT(command), 1);
 	queue_call(queue, &(struct buffer){ arguments[0], (uint32_t)arguments[1], true }, 1);

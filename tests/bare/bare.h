@@ -10,7 +10,7 @@
 
 #include "base/compiler.h"
 
-#define ARGUMENTS_MAX 4
+#define ARGUMENTS_MAX 5
 
 struct command {
 	const char *name;
@@ -21,6 +21,7 @@ struct command {
 /* Each list ends with an empty row. */
 extern const struct command memory_commands[], device_commands[], vsock_commands[], arch_commands[];
 extern const struct command balloon_commands[], hostile_commands[];
+extern const struct command blk_loads[], net_loads[], vsock_loads[];
 
 /* What the loader handed over. */
 struct boot_info {
@@ -44,6 +45,8 @@ _Noreturn void bare_main(void);
 void *arch_map(uint64_t address, uint64_t length);
 /* The registers of the Nth virtio device, or NULL. */
 volatile uint32_t *arch_virtio_window(unsigned int index);
+/* A counter that rises at a steady rate. */
+uint64_t arch_ticks(void);
 void arch_put_char(char c);
 char arch_get_char(void);
 _Noreturn void arch_reset(void);

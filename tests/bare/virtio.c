@@ -10,60 +10,86 @@
 
 #define REGISTER(name) registers[VIRTIO_MMIO_##name / sizeof(uint32_t)]
 
-/* The guest lies below 4 GiB, so the upper half of each address stays zero. */
-static void start_queue(volatile uint32_t *registers, struct queue *queue, uint16_t number)
+volatile uint32_t *virtio_find(uint32_t id, uint64_t nth)
 {
-	queue->notify = &REGISTER(QUEUE_NOTIFY);
-	queue->number = number;
-	queue->available.flags = VRING_AVAIL_F_NO_INTERRUPT;
+	volatile uint32_t *registers;
 
-	REGISTER(QUEUE_SEL) = number;
-	if (REGISTER(QUEUE_NUM_MAX) < QUEUE_SIZE)
-		fail("a queue is missing or too small");
-	REGISTER(QUEUE_NUM) = QUEUE_SIZE;
-	REGISTER(QUEUE_DESC_LOW) = (uint32_t)(uintptr_t)queue->descriptors;
-	REGISTER(QUEUE_AVAIL_LOW) = (uint32_t)(uintptr_t)&queue->available;
-	REGISTER(QUEUE_USED_LOW) = (uint32_t)(uintptr_t)&queue->used;
-	REGISTER(QUEUE_READY) = 1;
+	for (unsigned int i = 0; (registers = arch_virtio_window(i)); i++)
+		if (REGISTER(DEVICE_ID) == id && nth-- == 0)
+			return registers;
+	fail("no such device");
 }
 
-static void start_device(struct device *device, unsigned int queue_count, uint32_t features)
+uint32_t virtio_negotiate(volatile uint32_t *registers, uint32_t features)
 {
-	volatile uint32_t *registers = device->registers;
-
 	if (REGISTER(MAGIC_VALUE) != MAGIC || REGISTER(VERSION) != 2)
 		fail("a device is not virtio-mmio version 2");
 	REGISTER(STATUS) = 0;
 	REGISTER(STATUS) = VIRTIO_CONFIG_S_ACKNOWLEDGE;
 	REGISTER(STATUS) = STATUS_FOUND;
+	REGISTER(DEVICE_FEATURES_SEL) = 0;
+	features &= REGISTER(DEVICE_FEATURES);
 	REGISTER(DRIVER_FEATURES_SEL) = 0;
 	REGISTER(DRIVER_FEATURES) = features;
 	REGISTER(DRIVER_FEATURES_SEL) = VIRTIO_F_VERSION_1 / 32;
 	REGISTER(DRIVER_FEATURES) = BIT(VIRTIO_F_VERSION_1 % 32);
 	REGISTER(STATUS) = STATUS_AGREED;
-	for (unsigned int i = 0; i < queue_count; i++)
-		start_queue(registers, &device->queues[i], (uint16_t)i);
+	return features;
+}
+
+/* The guest lies below 4 GiB, so the upper half of each address stays zero. */
+volatile uint32_t *virtio_add_queue(volatile uint32_t *registers, uint16_t number,
+				    const struct vring *ring)
+{
+	REGISTER(QUEUE_SEL) = number;
+	if (REGISTER(QUEUE_NUM_MAX) < ring->num)
+		fail("a queue is missing or too small");
+	REGISTER(QUEUE_NUM) = ring->num;
+	REGISTER(QUEUE_DESC_LOW) = (uint32_t)(uintptr_t)ring->desc;
+	REGISTER(QUEUE_AVAIL_LOW) = (uint32_t)(uintptr_t)ring->avail;
+	REGISTER(QUEUE_USED_LOW) = (uint32_t)(uintptr_t)ring->used;
+	REGISTER(QUEUE_READY) = 1;
+	return &REGISTER(QUEUE_NOTIFY);
+}
+
+void virtio_start(volatile uint32_t *registers)
+{
 	REGISTER(STATUS) = STATUS_AGREED | VIRTIO_CONFIG_S_DRIVER_OK;
 	if (REGISTER(STATUS) != (STATUS_AGREED | VIRTIO_CONFIG_S_DRIVER_OK))
 		fail("a device did not start");
+}
+
+static void start_device(struct device *device, unsigned int queue_count, uint32_t features)
+{
+	if (virtio_negotiate(device->registers, features) != features)
+		fail("a device lacks a feature");
+	for (unsigned int i = 0; i < queue_count; i++) {
+		struct queue *queue = &device->queues[i];
+		struct vring ring = { QUEUE_SIZE, queue->descriptors, (void *)&queue->available,
+				      (void *)&queue->used };
+
+		queue->number = (uint16_t)i;
+		queue->available.flags = VRING_AVAIL_F_NO_INTERRUPT;
+		queue->notify = virtio_add_queue(device->registers, queue->number, &ring);
+	}
+	virtio_start(device->registers);
 }
 
 struct device *virtio_device_with(uint32_t id, uint64_t nth, unsigned int queue_count,
 				  uint32_t features)
 {
 	static struct device devices[DEVICES_MAX];
-	volatile uint32_t *registers;
+	volatile uint32_t *registers = virtio_find(id, nth);
 
-	for (unsigned int i = 0; i < DEVICES_MAX && (registers = arch_virtio_window(i)); i++) {
-		if (REGISTER(DEVICE_ID) != id || nth-- > 0)
-			continue;
-		if (!devices[i].registers) {
-			devices[i].registers = registers;
-			start_device(&devices[i], queue_count, features);
+	ARRAY_FOR_EACH(device, devices) {
+		if (!device->registers) {
+			device->registers = registers;
+			start_device(device, queue_count, features);
 		}
-		return &devices[i];
+		if (device->registers == registers)
+			return device;
 	}
-	fail("no such device");
+	fail("there are too many devices");
 }
 
 struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count)
@@ -71,14 +97,14 @@ struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count
 	return virtio_device_with(id, nth, queue_count, 0);
 }
 
-void virtio_set_config(const struct device *device, size_t offset, uint32_t value)
+void virtio_set_config(volatile uint32_t *registers, size_t offset, uint32_t value)
 {
-	device->registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)] = value;
+	registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)] = value;
 }
 
-uint32_t virtio_config(const struct device *device, size_t offset)
+uint32_t virtio_config(const volatile uint32_t *registers, size_t offset)
 {
-	return device->registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)];
+	return registers[(VIRTIO_MMIO_CONFIG + offset) / sizeof(uint32_t)];
 }
 
 void queue_submit(struct queue *queue, unsigned int slot, const struct buffer *buffers,

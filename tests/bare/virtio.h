@@ -42,14 +42,22 @@ struct device {
 	struct queue queues[QUEUES_MAX];
 };
 
+/* The steps that bring a device up, in order. Of the first 32 features, those on offer are taken. */
+volatile uint32_t *virtio_find(uint32_t id, uint64_t nth);
+uint32_t virtio_negotiate(volatile uint32_t *registers, uint32_t features);
+/* Returns the register that notifies the queue. */
+volatile uint32_t *virtio_add_queue(volatile uint32_t *registers, uint16_t number,
+				    const struct vring *ring);
+void virtio_start(volatile uint32_t *registers);
+
 /* The Nth device with this id. The first call for a device brings it up, with no optional feature.
  */
 struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count);
 /* The same, with these of the first 32 features. */
 struct device *virtio_device_with(uint32_t id, uint64_t nth, unsigned int queue_count,
 				  uint32_t features);
-uint32_t virtio_config(const struct device *device, size_t offset);
-void virtio_set_config(const struct device *device, size_t offset, uint32_t value);
+uint32_t virtio_config(const volatile uint32_t *registers, size_t offset);
+void virtio_set_config(volatile uint32_t *registers, size_t offset, uint32_t value);
 
 /* Offers a request in a slot that the device does not hold, and notifies the device. */
 void queue_submit(struct queue *queue, unsigned int slot, const struct buffer *buffers,

@@ -11,3 +11,6 @@ executable('egress', 'egress.c', dependencies: egress_dep)
 
 # What --image does, with no sandbox.
 executable('image', 'image.c', dependencies: sandbox_dep)
+
+# The host's end of the freestanding guest's loads.
+executable('far-end', 'far_end.c', dependencies: base_dep)

@@ -36,6 +36,14 @@ static unsigned int virtio_count;
 _Noreturn void start_from_tree(const uint32_t *header);
 _Noreturn void on_exception(void);
 
+uint64_t arch_ticks(void)
+{
+	uint64_t ticks;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
+}
+
 void arch_put_char(char c)
 {
 	while (!(SERIAL[SERIAL_STATUS] & SERIAL_HAS_ROOM))

@@ -56,6 +56,11 @@ static void port_write(uint16_t port, uint8_t value)
 	__asm__ volatile("outb %0, %1" : : "a"(value), "Nd"(port));
 }
 
+uint64_t arch_ticks(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
 void arch_put_char(char c)
 {
 	while (!(port_read(SERIAL_STATUS) & SERIAL_HAS_ROOM))
