@@ -69,8 +69,9 @@ void loop_call(struct loop *loop, void (*function)(void *arg), void *arg);
 void loop_set_paused(struct loop *loop, bool paused);
 
 /*
- * Level-triggered, for EPOLLIN, EPOLLOUT and EPOLLRDHUP; the handler is also told of EPOLLHUP and
- * EPOLLERR. Fails with errno, which is EPERM for a regular file. The caller keeps the descriptor.
+ * For EPOLLIN, EPOLLOUT and EPOLLRDHUP, level-triggered unless with EPOLLET; the handler is also
+ * told of EPOLLHUP and EPOLLERR. Fails with errno, which is EPERM for a regular file. The caller
+ * keeps the descriptor.
  */
 MUST_CHECK int watch_start(struct watch *watch, struct loop *loop, int fd, uint32_t events,
 			   watch_handler *handler);

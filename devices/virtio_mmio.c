@@ -25,13 +25,14 @@ static void kick_all(struct virtio_mmio *mmio)
 		event_signal(mmio->kicks[i].fd);
 }
 
+/* Each signal of an eventfd is an edge, so it is never read: its count would last for centuries. */
 static void on_kick(struct watch *watch, uint32_t events)
 {
 	struct virtio_kick *kick = container_of(watch, struct virtio_kick, watch);
 	struct virtio_mmio *mmio = kick->mmio;
 	struct virtio_dev *dev = mmio->dev;
 
-	if (!event_take(kick->fd) || !mmio->active)
+	if (!mmio->active)
 		return;
 	metric_count(&dev->metrics.queue_events[kick - mmio->kicks]);
 	dev->ops->notify(dev, &dev->queues[kick - mmio->kicks]);
@@ -350,7 +351,7 @@ int virtio_mmio_init(struct virtio_mmio *mmio, struct virtio_dev *dev, const str
 	     kick++) {
 		kick->fd = event_open();
 		if (kick->fd < 0 ||
-		    watch_start(&kick->watch, loop, kick->fd, EPOLLIN, on_kick) < 0) {
+		    watch_start(&kick->watch, loop, kick->fd, EPOLLIN | EPOLLET, on_kick) < 0) {
 			error_errno(err, "%s: cannot create a queue's event", dev->name);
 			loop_call(loop, close_kicks, mmio);
 			return -1;
