@@ -15,8 +15,10 @@
 
 #define RANGE_SECTORS_MAX (GIB / BLK_SECTOR_SIZE) /* of one discard or write-zeroes */
 #define HOLE_SECTORS (4 * KIB / BLK_SECTOR_SIZE)  /* the least that a host is likely to free */
-/* After this long, the guest sees what is done, and a pause or a reset gets its turn. */
+/* After this long, a pause or a reset gets its turn. */
 #define TURN_NS (2 * NS_PER_MS)
+/* After this long the guest sees what is done, and can refill the ring before it runs empty. */
+#define HOLD_NS (100 * NS_PER_US)
 #define RETRY_MS 10
 
 static bool offers(const struct blk *blk, unsigned int feature)
@@ -204,23 +206,38 @@ static struct blk_request *next_request(struct blk *blk, struct virtq *q)
 
 static timer_handler on_next_turn;
 
-static void take_turn(struct blk *blk)
+/* False if the turn's time is up. */
+static bool start_requests(struct blk *blk, struct virtq *q, uint64_t end_ns)
 {
-	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
-	struct virtq *q = &blk->dev.queues[0];
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), flushed_ns = now_ns;
 	struct blk_request *req;
 
-	if (blk->is_async)
-		blk_uring_reap(&blk->uring);
-	while ((req = next_request(blk, q)) && admit(blk, q, req)) {
-		if (clock_ns(CLOCK_MONOTONIC) > end_ns) {
-			timer_start(&blk->next_turn, blk->dev.loop, 0, on_next_turn);
-			break;
+	while (now_ns <= end_ns && (req = next_request(blk, q)) && admit(blk, q, req)) {
+		now_ns = clock_ns(CLOCK_MONOTONIC);
+		if (now_ns - flushed_ns > HOLD_NS) {
+			virtq_flush(q);
+			flushed_ns = now_ns;
 		}
 	}
 	virtq_flush(q);
-	if (blk->is_async && !blk_uring_submit(&blk->uring))
-		timer_start(&blk->next_turn, blk->dev.loop, RETRY_MS, on_next_turn);
+	return now_ns <= end_ns;
+}
+
+/* What the host has in its cache is done by the time that it is submitted, hence the loop. */
+static void take_turn(struct blk *blk)
+{
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+	bool goes_on;
+
+	do {
+		if (blk->is_async)
+			blk_uring_reap(&blk->uring);
+		goes_on = start_requests(blk, &blk->dev.queues[0], end_ns);
+		if (!goes_on)
+			timer_start(&blk->next_turn, blk->dev.loop, 0, on_next_turn);
+		if (blk->is_async && !blk_uring_submit(&blk->uring))
+			timer_start(&blk->next_turn, blk->dev.loop, RETRY_MS, on_next_turn);
+	} while (goes_on && blk->is_async && blk_uring_can_reap(&blk->uring));
 }
 
 static void on_next_turn(struct timer *timer)

@@ -34,6 +34,11 @@ void blk_uring_close(struct blk_uring *uring);
 void blk_uring_start(struct blk_uring *uring, struct blk_job *job);
 /* Hands what is queued to the kernel. False if that is short of memory: try again later. */
 MUST_CHECK bool blk_uring_submit(struct blk_uring *uring);
+static inline bool blk_uring_can_reap(const struct blk_uring *uring)
+{
+	return io_uring_cq_ready(&uring->ring);
+}
+
 /* Advances the jobs whose steps have finished, which may queue further steps. */
 void blk_uring_reap(struct blk_uring *uring);
 /* Returns when every job is over. */
