@@ -246,18 +246,34 @@ static bool driver_wants_interrupt(const struct virtq *q, uint16_t old_used)
 	return !(load16(&q->avail->flags, memory_order_relaxed) & VRING_AVAIL_F_NO_INTERRUPT);
 }
 
-void virtq_flush(struct virtq *q)
+/* Returns whether the guest wants an interrupt for it. */
+static bool publish(struct virtq *q)
 {
 	uint16_t old_used = q->flushed_used;
 
 	if (old_used == q->next_used)
-		return;
+		return false;
 	q->flushed_used = q->next_used;
 	q->used = writable_used_ring(q);
 	/* Release: a driver that sees this index also sees the entries and the data below it. */
 	store16(&q->used->idx, q->next_used, memory_order_release);
 	/* Either the driver sees that index before it sleeps, or its wish to be woken is seen. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (driver_wants_interrupt(q, old_used))
+	return driver_wants_interrupt(q, old_used);
+}
+
+void virtq_flush(struct virtq *q)
+{
+	if (publish(q))
 		virtio_interrupt(q->dev, VIRTIO_MMIO_INT_VRING);
+}
+
+void virtq_flush_all(struct virtio_dev *dev)
+{
+	bool interrupts = false;
+
+	for (unsigned int i = 0; i < dev->queue_count; i++)
+		interrupts |= publish(&dev->queues[i]);
+	if (interrupts)
+		virtio_interrupt(dev, VIRTIO_MMIO_INT_VRING);
 }

@@ -63,6 +63,8 @@ void virtq_unpop(struct virtq *q, unsigned int count);
 void virtq_push(struct virtq *q, uint16_t head, uint32_t written);
 /* Shows the guest what was pushed, and interrupts it if it asked for that. */
 void virtq_flush(struct virtq *q);
+/* The same for all of a device's queues, with one interrupt at most. */
+void virtq_flush_all(struct virtio_dev *dev);
 
 /* For the transport. */
 void virtq_reset(struct virtq *q);

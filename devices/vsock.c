@@ -87,7 +87,6 @@ static void take_packets(struct vsock *vsock)
 			vsock_mux_take_packet(&vsock->mux, &packet, req.readable);
 		virtq_push(q, req.head, 0);
 	}
-	virtq_flush(q);
 }
 
 /* Progress on any queue can unblock the others, so all are served whichever was notified. */

@@ -19,8 +19,8 @@ static ssize_t send_some(int fd, struct iov_cursor data)
 static void append(struct vsock_backlog *backlog, struct iov_cursor data)
 {
 	while (data.left) {
-		size_t end = (backlog->start + backlog->length) % VSOCK_WINDOW;
-		size_t run = MIN(data.left, VSOCK_WINDOW - end);
+		size_t end = (backlog->start + backlog->length) % backlog->size;
+		size_t run = MIN(data.left, backlog->size - end);
 
 		if (iov_read(&data, backlog->ring + end, run))
 			backlog->length += run;
@@ -41,7 +41,7 @@ ssize_t vsock_backlog_send(struct vsock_backlog *backlog, int fd, struct iov_cur
 
 ssize_t vsock_backlog_flush(struct vsock_backlog *backlog, int fd)
 {
-	size_t run = MIN(backlog->length, VSOCK_WINDOW - backlog->start);
+	size_t run = MIN(backlog->length, backlog->size - backlog->start);
 	struct iovec runs[] = {
 		{ backlog->ring + backlog->start, run },
 		{ backlog->ring, backlog->length - run },
@@ -51,13 +51,13 @@ ssize_t vsock_backlog_flush(struct vsock_backlog *backlog, int fd)
 	if (sent < 0)
 		return -1;
 	backlog->length -= sent;
-	backlog->start = backlog->length ? (backlog->start + sent) % VSOCK_WINDOW : 0;
+	backlog->start = backlog->length ? (backlog->start + sent) % backlog->size : 0;
 	return sent;
 }
 
 void vsock_backlog_discard(struct vsock_backlog *backlog)
 {
 	if (backlog->touched)
-		madvise(backlog->ring, VSOCK_WINDOW, MADV_DONTNEED);
-	*backlog = (struct vsock_backlog){ .ring = backlog->ring };
+		madvise(backlog->ring, backlog->size, MADV_DONTNEED);
+	*backlog = (struct vsock_backlog){ .ring = backlog->ring, .size = backlog->size };
 }

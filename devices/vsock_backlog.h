@@ -8,11 +8,9 @@
 
 #include "base/iov.h"
 
-/* The credit that each connection grants to the guest. A multiple of any page size. */
-#define VSOCK_WINDOW (64 * KIB)
-
 struct vsock_backlog {
-	uint8_t *ring; /* VSOCK_WINDOW bytes of an anonymous mapping */
+	uint8_t *ring; /* whole pages of an anonymous mapping */
+	uint32_t size; /* which is the credit that its connection grants to the guest */
 	uint32_t start;
 	uint32_t length;
 	bool touched;

@@ -153,7 +153,7 @@ static void count_forwarded(struct vsock_conn *conn, ssize_t sent, metric *fails
 	metric_add(&conn->counts->tx_bytes_count, sent);
 
 	/* Linux keeps no more in flight than its own window, whatever it is granted. */
-	uint32_t window = MIN(conn->guest_window, VSOCK_WINDOW);
+	uint32_t window = MIN(conn->guest_window, conn->backlog.size);
 
 	if (!conn->owed_op && conn->forwarded - conn->forwarded_told > window / 2)
 		conn->owed_op = VIRTIO_VSOCK_OP_CREDIT_UPDATE;
@@ -161,7 +161,8 @@ static void count_forwarded(struct vsock_conn *conn, ssize_t sent, metric *fails
 
 static void on_data(struct vsock_conn *conn, struct iov_cursor payload)
 {
-	if (conn->guest_shut & SHUT_SEND || payload.left > VSOCK_WINDOW - conn->backlog.length) {
+	if (conn->guest_shut & SHUT_SEND ||
+	    payload.left > conn->backlog.size - conn->backlog.length) {
 		log_warn("vsock: guest port %u sends more than it may", conn->ports.guest);
 		vsock_conn_abort(conn);
 	} else if (payload.left && !conn->lost_data) {
@@ -359,7 +360,7 @@ void vsock_conn_take_turn(struct vsock_conn *conn, struct virtq_stock *rx)
 	struct vsock_packet packet = {
 		.ports = conn->ports,
 		.op = next_op(conn),
-		.window = VSOCK_WINDOW,
+		.window = conn->backlog.size,
 		.forwarded = conn->forwarded,
 	};
 

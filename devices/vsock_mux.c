@@ -18,10 +18,18 @@
 #define ANSWER_TICKS (2000 / TICK_MS)
 #define LISTENER_REST_MS 100
 
+/*
+ * In a narrow window, a sender waits for credit after each of its largest packets. Wide ones, which
+ * are all that Linux will use, go to few enough connections to add little to what a guest can pin.
+ */
+#define NARROW_WINDOW (64 * KIB)
+#define WIDE_WINDOW (256 * KIB)
+#define WIDE_SLOTS 16
+
 struct vsock_slot {
 	struct vsock_conn conn;
 	struct vsock_mux *mux;
-	LIST_ENTRY(vsock_slot) link; /* in a bucket while it is `listed`, or among the free slots */
+	LIST_ENTRY(vsock_slot) link; /* in a bucket while it is `listed` */
 	TAILQ_ENTRY(vsock_slot) turn;
 	bool listed;
 	bool queued;
@@ -30,7 +38,8 @@ struct vsock_slot {
 
 /* Reserved at once, and backed by memory only as far as it gets used. */
 struct vsock_pool {
-	uint8_t backlogs[VSOCK_CONNECTIONS_MAX][VSOCK_WINDOW];
+	uint8_t wide_rings[WIDE_SLOTS][WIDE_WINDOW];
+	uint8_t narrow_rings[VSOCK_CONNECTIONS_MAX - WIDE_SLOTS][NARROW_WINDOW];
 	struct vsock_slot slots[VSOCK_CONNECTIONS_MAX];
 };
 
@@ -63,22 +72,32 @@ static struct vsock_slot *find_slot(struct vsock_mux *mux, struct vsock_ports po
 	return NULL;
 }
 
+static struct vsock_backlog backlog_at(struct vsock_pool *pool, size_t index)
+{
+	if (index < WIDE_SLOTS)
+		return (struct vsock_backlog){ pool->wide_rings[index], WIDE_WINDOW };
+	return (struct vsock_backlog){ pool->narrow_rings[index - WIDE_SLOTS], NARROW_WINDOW };
+}
+
+/* The first that is free, so a wide one if there is any. */
 static struct vsock_slot *take_slot(struct vsock_mux *mux, enum vsock_conn_state state, int fd)
 {
-	struct vsock_slot *slot = LIST_FIRST(&mux->free_slots);
+	unsigned int index = 0;
 
-	if (slot) {
-		LIST_REMOVE(slot, link);
-	} else if (mux->slots_touched < VSOCK_CONNECTIONS_MAX) {
-		slot = &mux->pool->slots[mux->slots_touched++];
-	} else {
+	while (index < mux->slots_touched && mux->pool->slots[index].conn.state != VSOCK_UNUSED)
+		index++;
+	if (index == VSOCK_CONNECTIONS_MAX) {
 		log_warn("vsock: a connection is refused: %d are open", VSOCK_CONNECTIONS_MAX);
 		return NULL;
 	}
+
+	struct vsock_slot *slot = &mux->pool->slots[index];
+
+	mux->slots_touched = MAX(mux->slots_touched, index + 1);
 	*slot = (struct vsock_slot){ .mux = mux, .conn = { .state = state, .fd = fd } };
 	slot->conn.counts = &mux->counts;
+	slot->conn.backlog = backlog_at(mux->pool, index);
 	metric_count(&mux->counts.conns_added);
-	slot->conn.backlog.ring = mux->pool->backlogs[slot - mux->pool->slots];
 	return slot;
 }
 
@@ -121,7 +140,6 @@ static void free_slot(struct vsock_slot *slot)
 	set_queued(slot, false);
 	slot->conn.state = VSOCK_UNUSED;
 	metric_count(&slot->mux->counts.conns_removed);
-	LIST_INSERT_HEAD(&slot->mux->free_slots, slot, link);
 }
 
 /* Follows whatever happened to a connection: arranges for what it now waits for, or frees it. */
@@ -188,7 +206,7 @@ void vsock_mux_deliver(struct vsock_mux *mux)
 	while (send_next(mux))
 		;
 	metric_add(&mux->counts.rx_packets_count, (uint16_t)(mux->rx.q->next_used - first));
-	virtq_flush(mux->rx.q);
+	virtq_flush_all(mux->rx.q->dev);
 }
 
 /* From the host. */

@@ -30,7 +30,7 @@ struct vsock_mux {
 
 	struct vsock_pool *pool;
 	unsigned int slots_touched;
-	LIST_HEAD(vsock_slot_list, vsock_slot) free_slots, buckets[VSOCK_BUCKETS];
+	LIST_HEAD(vsock_slot_list, vsock_slot) buckets[VSOCK_BUCKETS];
 	TAILQ_HEAD(, vsock_slot) turns;
 
 	bool held; /* nothing is sent to the guest while this is set */
@@ -57,7 +57,7 @@ void vsock_mux_stop(struct vsock_mux *mux);
 bool vsock_mux_can_take_packet(const struct vsock_mux *mux);
 void vsock_mux_take_packet(struct vsock_mux *mux, const struct vsock_packet *packet,
 			   struct iov_cursor payload);
-/* Sends the guest what it is owed, as far as its buffers go, and flushes the queue. */
+/* Sends the guest what it is owed, as far as its buffers go, and flushes every queue. */
 void vsock_mux_deliver(struct vsock_mux *mux);
 
 /* What is saved. In a restored VM, every connection that was open is owed RST. */

@@ -1,4 +1,5 @@
 /* The life of a vsock connection: opening, flow control and closing. */
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include "base/unix_socket.h"
@@ -14,6 +15,15 @@ static struct stream start_connected(void)
 	guest_start(VIRTQ_SIZE_MAX);
 	unit_fill(data, sizeof(data), 1);
 	return connect_to_guest(PORT);
+}
+
+static struct stream start_with_window(bool is_narrow)
+{
+	struct stream stream = start_connected();
+
+	while (is_narrow && stream.device_window > 64 * KIB)
+		stream = connect_to_guest(PORT);
+	return stream;
 }
 
 /* Writes `data` until the device grants no more credit, or it has all gone. */
@@ -260,13 +270,45 @@ TEST(test_vsock_credit_is_asked_for_once_and_given_on_request)
 	guest_send(&stream, OP(CREDIT_REQUEST), 0);
 	guest_expect(&stream, OP(CREDIT_UPDATE));
 	ck_assert_uint_eq(stream.device_forwarded, 1);
-	ck_assert_uint_eq(stream.device_window, 64 * KIB);
+	ck_assert_uint_eq(stream.device_window, 256 * KIB);
 }
 END_TEST
 
-TEST(test_vsock_slow_reader_gets_every_byte)
+TEST(test_vsock_16_connections_at_a_time_get_a_wide_window)
+{
+	struct stream streams[18];
+
+	guest_start(1);
+	ARRAY_FOR_EACH(stream, streams) {
+		*stream = connect_to_guest(PORT);
+		ck_assert_uint_eq(stream->device_window,
+				  stream < streams + 16 ? 256 * KIB : 64 * KIB);
+	}
+	guest_send(&streams[3], OP(RST), 0);
+	guest_send(&streams[17], OP(RST), 0);
+	ck_assert_uint_eq(connect_to_guest(PORT).device_window, 256 * KIB);
+	ck_assert_uint_eq(connect_to_guest(PORT).device_window, 64 * KIB);
+}
+END_TEST
+
+TEST(test_vsock_packet_and_its_answer_share_one_interrupt)
 {
 	struct stream stream = start_connected();
+	eventfd_t interrupts;
+
+	ARRAY_FOR_EACH(queue, driver->queues)
+		if (queue->ring.num)
+			vring_used_event(&queue->ring) = queue->next_used;
+	eventfd_read(driver->irq_fd, &interrupts);
+	guest_send(&stream, OP(CREDIT_REQUEST), 0);
+	guest_expect(&stream, OP(CREDIT_UPDATE));
+	ck_assert(eventfd_read(driver->irq_fd, &interrupts) == 0 && interrupts == 1);
+}
+END_TEST
+
+TEST_EACH(test_vsock_slow_reader_gets_every_byte, 2)
+{
+	struct stream stream = start_with_window(_i);
 
 	for (size_t offset = 0; offset < sizeof(data);) {
 		guest_write_until_stalled(&stream);
@@ -323,9 +365,9 @@ TEST_EACH(test_vsock_one_interrupt_brings_a_quarter_of_a_wide_window, 2)
 }
 END_TEST
 
-TEST(test_vsock_guest_beyond_its_credit_is_reset)
+TEST_EACH(test_vsock_guest_beyond_its_credit_is_reset, 2)
 {
-	struct stream stream = start_connected();
+	struct stream stream = start_with_window(_i);
 
 	guest_write_until_stalled(&stream);
 	guest_write(&stream, data, stream.device_window);

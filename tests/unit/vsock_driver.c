@@ -7,7 +7,7 @@
 #include "devices/vsock.h"
 
 #define HOST_CID 2
-#define TX_PAYLOAD_MAX (128 * KIB)
+#define TX_PAYLOAD_MAX (256 * KIB)
 #define WAIT_MS 30000
 
 struct driver *driver;
