@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import audit, boots, egress, memory, mounts, sandboxes, snapshots, starts
+from bench import audit, boots, datapath, egress, memory, mounts, sandboxes, snapshots, starts
 from bench.model import Case, Figure, Measure, Target, on_each
 from bench.monitors import FIRECRACKER, HUTCH, QEMU_MICROVM, QEMU_STRIPPED
 from bench.places import (AS_ROOT, AS_ROOT_ONCE, AS_ROOT_SLOW, COUNTED, LAB, LAB_SLOW, NATIVE,
@@ -128,5 +128,6 @@ OF_SANDBOXES = (
 )
 
 # By the name of each of their figures.
-MEASURES = {figure.name: measure for measure in (*BESIDE_PEERS, *OF_SNAPSHOTS, *OF_SANDBOXES)
+MEASURES = {figure.name: measure
+            for measure in (*BESIDE_PEERS, *datapath.MEASURES, *OF_SNAPSHOTS, *OF_SANDBOXES)
             for figure in measure.figures}

@@ -27,9 +27,10 @@ class Machine:
     kernel: Path
     arguments: str
     memory_mib: int
-    drive: Path | None = None  # read-only
+    drive: Path | None = None
     tap: str | None = None
     vsock: Path | None = None
+    drive_engine: str | None = None  # with one the drive is writable, but never under QEMU
 
 
 def config_of(machine: Machine) -> str:
@@ -37,8 +38,9 @@ def config_of(machine: Machine) -> str:
     return json.dumps({
         "machine-config": {"vcpu_count": 1, "mem_size_mib": machine.memory_mib},
         "boot-source": {"kernel_image_path": machine.kernel, "boot_args": machine.arguments},
-        "drives": [{"drive_id": "drive", "path_on_host": machine.drive,
-                    "is_root_device": False, "is_read_only": True}] if machine.drive else [],
+        "drives": [{"drive_id": "drive", "path_on_host": machine.drive, "is_root_device": False,
+                    "is_read_only": not machine.drive_engine,
+                    "io_engine": machine.drive_engine or "Sync"}] if machine.drive else [],
         "network-interfaces": [{"iface_id": "net", "host_dev_name": machine.tap}]
         if machine.tap else [],
         "vsock": machine.vsock and {"guest_cid": 3, "uds_path": machine.vsock},

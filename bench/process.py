@@ -55,6 +55,11 @@ class Process:
         self.pid = self._process.pid
         os.close(write_end)
 
+    @property
+    def output(self) -> str:
+        """What has been read of it since the last question."""
+        return self._output.decode(errors="replace")
+
     def __enter__(self) -> "Process":
         return self
 
@@ -69,8 +74,7 @@ class Process:
             ready = select.select([self._pipe], [], [], TIMEOUT_S)[0]
             data = os.read(self._pipe, 65536) if ready else b""
             if not data:
-                raise BenchError(f"{self._process.args!r} never printed {text!r}:\n"
-                                 + self._output.decode(errors="replace"))
+                raise BenchError(f"{self._process.args!r} never printed {text!r}:\n{self.output}")
             self._output += data
         return (time.monotonic_ns() - self._spawned_ns) / 1e6
 

@@ -65,8 +65,8 @@ static const struct command basic_commands[] = {
 };
 
 static const struct command *const command_lists[] = {
-	basic_commands,	  memory_commands, device_commands,  vsock_commands,
-	balloon_commands, arch_commands,   hostile_commands, blk_loads, net_loads, vsock_loads,
+	basic_commands, memory_commands,  device_commands, vsock_commands, balloon_commands,
+	arch_commands,	hostile_commands, blk_loads,	   net_loads,	   vsock_loads,
 };
 
 static bool ends_script(char c)

@@ -42,7 +42,8 @@ struct device {
 	struct queue queues[QUEUES_MAX];
 };
 
-/* The steps that bring a device up, in order. Of the first 32 features, those on offer are taken. */
+/* The steps that bring a device up, in order. Of the first 32 features, those on offer are taken.
+ */
 volatile uint32_t *virtio_find(uint32_t id, uint64_t nth);
 uint32_t virtio_negotiate(volatile uint32_t *registers, uint32_t features);
 /* Returns the register that notifies the queue. */

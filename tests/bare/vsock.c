@@ -45,8 +45,8 @@ static struct stream new_stream(uint32_t port)
 	}
 	return (struct stream){
 		.device = device,
-		.out.src_cid =
-			virtio_config(device->registers, offsetof(struct virtio_vsock_config, guest_cid)),
+		.out.src_cid = virtio_config(device->registers,
+					     offsetof(struct virtio_vsock_config, guest_cid)),
 		.out.src_port = port,
 		.out.dst_cid = HOST_CID,
 		.out.type = VIRTIO_VSOCK_TYPE_STREAM,

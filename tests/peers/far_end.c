@@ -41,7 +41,8 @@ struct batch {
 static void set_payload_size(struct batch *batch, unsigned int i, uint64_t size)
 {
 	batch->vectors[i] = (struct iovec){ &batch->packets[i], HEADERS_SIZE + size };
-	batch->messages[i].msg_hdr = (struct msghdr){ .msg_iov = &batch->vectors[i], .msg_iovlen = 1 };
+	batch->messages[i].msg_hdr =
+		(struct msghdr){ .msg_iov = &batch->vectors[i], .msg_iovlen = 1 };
 }
 
 static int open_link(const char *name)

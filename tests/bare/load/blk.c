@@ -44,13 +44,13 @@ static struct drive {
 	struct operation operations[DEPTH_MAX], *idle[DEPTH_MAX];
 	unsigned int idle_count;
 	struct request requests[RING_SIZE], *idle_requests;
-} *drive;
+} * drive;
 
 static void open_drive(struct shape shape)
 {
 	volatile uint32_t *registers = virtio_find(VIRTIO_ID_BLOCK, 0);
-	uint32_t features = virtio_negotiate(
-		registers, RING_FEATURES | BIT(VIRTIO_BLK_F_SEG_MAX) | BIT(VIRTIO_BLK_F_FLUSH));
+	uint32_t features = virtio_negotiate(registers, RING_FEATURES | BIT(VIRTIO_BLK_F_SEG_MAX) |
+								BIT(VIRTIO_BLK_F_FLUSH));
 
 	if (shape.depth > DEPTH_MAX)
 		fail("the load is too deep");
@@ -60,8 +60,9 @@ static void open_drive(struct shape shape)
 		      virtio_config(registers, offsetof(struct virtio_blk_config, capacity));
 	drive->pieces_max = 1;
 	if (features & BIT(VIRTIO_BLK_F_SEG_MAX))
-		drive->pieces_max = MIN(RING_SIZE - 2,
-			virtio_config(registers, offsetof(struct virtio_blk_config, seg_max)));
+		drive->pieces_max =
+			MIN(RING_SIZE - 2,
+			    virtio_config(registers, offsetof(struct virtio_blk_config, seg_max)));
 	for (; drive->idle_count < shape.depth; drive->idle_count++) {
 		drive->idle[drive->idle_count] = &drive->operations[drive->idle_count];
 		drive->idle[drive->idle_count]->memory = load_allocate(2 * shape.size);
@@ -116,8 +117,8 @@ static void end_operation(struct operation *operation)
 static bool add_request(struct operation *operation)
 {
 	uint64_t piece_size = drive->shape.piece_size;
-	uint64_t pieces = MIN((drive->shape.size - operation->submitted) / piece_size,
-			      drive->pieces_max);
+	uint64_t pieces =
+		MIN((drive->shape.size - operation->submitted) / piece_size, drive->pieces_max);
 	struct request *request = drive->idle_requests;
 	struct buffer buffers[RING_SIZE];
 

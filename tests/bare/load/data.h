@@ -17,7 +17,7 @@ struct stamp {
 } PACKED;
 
 /* Over the stamps that lie wholly in `length` bytes from `position`, as offsets from there. */
-#define FOR_EACH_STAMP(offset, position, length)                                           \
+#define FOR_EACH_STAMP(offset, position, length)                                                   \
 	for (uint64_t offset = -(position) % PAGE_SIZE; offset + sizeof(struct stamp) <= (length); \
 	     offset += PAGE_SIZE)
 
@@ -55,10 +55,13 @@ struct frame_head {
 static inline struct frame_head frame_head(uint64_t payload_size)
 {
 	return (struct frame_head){
-		.ethernet = { { 2, 0, 0, 0, 0, 1 }, { 2, 0, 0, 0, 0, 2 }, __builtin_bswap16(ETH_P_IP) },
+		.ethernet = { { 2, 0, 0, 0, 0, 1 },
+			      { 2, 0, 0, 0, 0, 2 },
+			      __builtin_bswap16(ETH_P_IP) },
 		.ip = { .version = 4,
 			.ihl = sizeof(struct iphdr) / 4,
-			.tot_len = __builtin_bswap16(sizeof(struct frame_head) - ETH_HLEN + payload_size),
+			.tot_len = __builtin_bswap16(sizeof(struct frame_head) - ETH_HLEN +
+						     payload_size),
 			.protocol = PROTOCOL_TCP },
 		.tcp.doff = sizeof(struct tcphdr) / 4,
 	};

@@ -10,7 +10,7 @@ static struct record {
 	uint64_t begun;
 	uint64_t count;
 	uint32_t latencies[64][BIT(MANTISSA_BITS)];
-} *record;
+} * record;
 
 void *load_allocate(uint64_t size)
 {

@@ -2,16 +2,20 @@
  * Exchanges frames with a far end that answers each one. With large frames one way and small ones
  * the other, that is a TCP stream and its acknowledgements. An operation is a round trip.
  */
+#include "base/checked.h"
 #include "tests/bare/load/load.h"
 
 #define DEPTH_MAX 64
-#define FEATURES                                                                              \
-	(RING_FEATURES | BIT(VIRTIO_NET_F_MRG_RXBUF) | BIT(VIRTIO_NET_F_CSUM) |               \
-	 BIT(VIRTIO_NET_F_GUEST_CSUM) | BIT(VIRTIO_NET_F_HOST_TSO4) | BIT(VIRTIO_NET_F_GUEST_TSO4))
+#define FEATURES                                                                \
+	(RING_FEATURES | BIT(VIRTIO_NET_F_MRG_RXBUF) | BIT(VIRTIO_NET_F_CSUM) | \
+	 BIT(VIRTIO_NET_F_GUEST_CSUM) | BIT(VIRTIO_NET_F_HOST_TSO4) |           \
+	 BIT(VIRTIO_NET_F_GUEST_TSO4))
 /* These are Linux's. Its receive buffers grow to a page when the frames are large. */
 #define FRAGMENT_SIZE (32 * KIB)
 #define SMALL_BUFFER_SIZE 1536
 #define REFILL_BATCH 32
+
+#define ARENA_SIZE (4 * MIB)
 
 /* The command's arguments. The sizes are of payloads. */
 struct shape {
@@ -35,17 +39,23 @@ static struct link {
 	struct packet *idle_packets[2 * DEPTH_MAX];
 	unsigned int idle_packet_count;
 	uint32_t buffer_size;
-	uint8_t *idle_buffers[RING_SIZE];
-	unsigned int idle_buffer_count;
-} *link;
+	uint8_t *arena;
+	uint64_t arena_offset;
+} * link;
 
+/* Buffers are carved from fragments, which lie apart. The ring holds half of them at most. */
 static void refill(void)
 {
-	while (link->idle_buffer_count) {
-		uint8_t *memory = link->idle_buffers[--link->idle_buffer_count];
+	while (ring_has_room(link->rx, 1)) {
+		if (link->arena_offset % (2 * FRAGMENT_SIZE) + link->buffer_size > FRAGMENT_SIZE)
+			link->arena_offset =
+				align_up(link->arena_offset, 2 * FRAGMENT_SIZE) % ARENA_SIZE;
 
-		ring_add(link->rx, &(struct buffer){ (uintptr_t)memory, link->buffer_size, true }, 1,
-			 memory);
+		uint8_t *memory = link->arena + link->arena_offset;
+
+		link->arena_offset += link->buffer_size;
+		ring_add(link->rx, &(struct buffer){ (uintptr_t)memory, link->buffer_size, true },
+			 1, memory);
 	}
 	ring_kick(link->rx);
 }
@@ -67,11 +77,7 @@ static void open_link(struct shape shape)
 		link->idle_packets[link->idle_packet_count++] = packet;
 	}
 	link->buffer_size = shape.answer_size > SEGMENT_SIZE ? PAGE_SIZE : SMALL_BUFFER_SIZE;
-
-	uint8_t *memory = load_allocate((uint64_t)RING_SIZE * link->buffer_size);
-
-	for (; link->idle_buffer_count < RING_SIZE; memory += link->buffer_size)
-		link->idle_buffers[link->idle_buffer_count++] = memory;
+	link->arena = load_allocate(ARENA_SIZE);
 	link->rx = ring_open(registers, 0, features);
 	link->tx = ring_open(registers, 1, features);
 	virtio_start(registers);
@@ -109,7 +115,6 @@ static void receive_frame(struct packet *packet, uint32_t length)
 		if (is_answer && !is_stamped(memory + skip, position + received, length - skip))
 			fail("the wrong data was received");
 		received += length - skip;
-		link->idle_buffers[link->idle_buffer_count++] = memory;
 		if (--left == 0)
 			break;
 		if (!(memory = ring_take(link->rx, &length)))
@@ -138,7 +143,7 @@ static void load_net(const uint64_t *arguments)
 			send_frame();
 		while ((packet = ring_take(link->rx, &length)))
 			receive_frame(packet, length);
-		if (link->idle_buffer_count > REFILL_BATCH)
+		if (link->rx->free_count > REFILL_BATCH)
 			refill();
 		ring_arm(link->rx);
 	}

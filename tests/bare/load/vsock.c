@@ -36,7 +36,7 @@ static struct stream {
 	unsigned int idle_packet_count;
 	struct rx_packet buffers[RING_SIZE], *idle_buffers[RING_SIZE];
 	unsigned int idle_buffer_count;
-} *stream;
+} * stream;
 
 static void send_packet(uint16_t op, uint32_t length)
 {
