@@ -57,7 +57,22 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
 
 # For the programs that run in an empty jail or guest: executable(..., kwargs: static_program).
-static_program = link_statically ? {'pie': false, 'link_args': ['-static-pie'], 'c_args': ['-fPIE']} : {}
+static_program = {}
+monitor_program = {}
+if link_statically
+  static_args = ['-static-pie']
+  # Their own copy of the C library relocates them, and knows this form from the same version on.
+  if cc.has_header_symbol('elf.h', 'DT_RELR')
+    static_args += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+  endif
+  static_program = {'pie': false, 'link_args': static_args, 'c_args': ['-fPIE']}
+
+  layout = meson.current_source_dir() / 'api/layout.ld'
+  monitor_program = static_program + {
+    'link_args': static_args + cc.get_supported_link_arguments('-Wl,-T,' + layout),
+    'link_depends': layout,
+  }
+endif
 
 root = include_directories('.')
 
@@ -74,7 +89,7 @@ subdir('tools/lab')
 # The programs are declared here so that they land at the top of the build folder.
 
 executable('hutch', 'sandbox/main.c', dependencies: sandbox_dep, install: true)
-executable('hutch-vmm', 'api/main.c', dependencies: api_dep, kwargs: static_program, install: true)
+executable('hutch-vmm', 'api/main.c', dependencies: api_dep, kwargs: monitor_program, install: true)
 
 executable(
   'hutch-jailer',
