@@ -15,9 +15,11 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -29,7 +31,7 @@
 #include "base/unix_socket.h"
 
 #define TIMEOUT_MS 60000
-#define RETRY_US 20
+#define RETRY_MS 100
 
 struct settings {
 	uint64_t times;
@@ -73,14 +75,24 @@ static void send_text(int fd, const char *text)
 		err(EXIT_FAILURE, "cannot send '%s'", text);
 }
 
+/* Polling would compete with the monitor. The watch stays, as closing it takes milliseconds. */
 static void step_connect(struct run *run, const char *path)
 {
 	uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
+	AUTO_FREE char *directory = strdup(path);
+	int watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	char events[4096];
 
+	if (!directory || inotify_add_watch(watch_fd, dirname(directory), IN_CREATE) < 0)
+		err(EXIT_FAILURE, "cannot watch for %s", path);
 	while ((run->api_fd = unix_connect(path, 0)) < 0) {
 		if (clock_now_ms() > deadline_ms || waitpid(run->pid, NULL, WNOHANG))
 			err(EXIT_FAILURE, "cannot connect to %s", path);
-		usleep(RETRY_US);
+		/* A socket that is bound and refuses is about to listen. */
+		if (errno != ENOENT)
+			sched_yield();
+		else if (read(watch_fd, events, sizeof(events)) < 0)
+			poll(&(struct pollfd){ watch_fd, POLLIN }, 1, RETRY_MS);
 	}
 }
 
@@ -207,12 +219,9 @@ int main(int argc, char **argv)
 
 		start(run, argv + first, (size_t)(argc - first), run_count);
 		run_count++;
-		/* Only between spawns, or the monitor would inherit it. */
-		prctl(PR_SET_TIMERSLACK, 1);
 		for (size_t i = 0; i < settings.steps.count; i++)
 			take_step(run, settings.steps.items[i]);
 		printf("%.4f\n", (double)(clock_ns(CLOCK_MONOTONIC) - run->start_ns) / NS_PER_MS);
-		prctl(PR_SET_TIMERSLACK, 0);
 		if (!settings.keep)
 			end_runs();
 	}
