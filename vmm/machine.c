@@ -131,7 +131,7 @@ int machine_build(struct vm *vm, struct error *err)
 		return -1;
 	serial_init(&vm->serial, vm->host->console_out_fd, vm->serial_irq_fd);
 	serial_set_limit(&vm->serial, &vm->host->console_limit);
-	return slots_create(vm, err);
+	return slots_create(vm, err) < 0 ? -1 : vcpus_start(&vm->vcpus, err);
 }
 
 int machine_start(struct vm *vm, struct error *err)
@@ -145,7 +145,7 @@ int machine_start(struct vm *vm, struct error *err)
 	if (host->console_in_fd >= 0 &&
 	    serial_attach_input(&vm->serial, host->control_loop, host->console_in_fd, err) < 0)
 		return -1;
-	if (slots_start(&vm->slots, err) < 0 || vcpus_start(&vm->vcpus, err) < 0)
+	if (slots_start(&vm->slots, err) < 0 || vcpus_await(&vm->vcpus, err) < 0)
 		return -1;
 	return host->seccomp ? confine_thread(CONFINE_CONTROL_RUNNING, err) : 0;
 }

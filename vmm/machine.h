@@ -41,9 +41,9 @@ struct vm {
 
 /* A machine with RAM, all zeroes, and nothing else. Returns NULL after a failure. */
 MUST_CHECK struct vm *machine_create(struct vm_spec *spec, struct vm_host *host, struct error *err);
-/* Adds KVM's side of it, the vCPUs and the devices. */
+/* Adds KVM's side of it, the devices, and the vCPUs, whose threads start paused. */
 MUST_CHECK int machine_build(struct vm *vm, struct error *err);
-/* Starts its threads, paused, and narrows the control thread's filter. */
+/* Starts the devices' threads, paused. On success every thread has its final filter. */
 MUST_CHECK int machine_start(struct vm *vm, struct error *err);
 /* Undoes those three, however far they got, for a machine that has never run. */
 void machine_abandon(struct vm *vm);

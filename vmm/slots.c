@@ -65,10 +65,13 @@ int slots_create(struct vm *vm, struct error *err)
 
 int slots_start(struct slot_set *slots, struct error *err)
 {
-	for (unsigned int i = 0; i < slots->worker_count; i++)
-		if (worker_start(&slots->workers[i], err) < 0)
-			return -1;
-	return 0;
+	unsigned int started = 0, confined = 0;
+
+	while (started < slots->worker_count && worker_start(&slots->workers[started], err) == 0)
+		started++;
+	for (unsigned int i = 0; i < started; i++)
+		confined += thread_await(&slots->workers[i].thread, err) == 0;
+	return confined == slots->worker_count ? 0 : -1;
 }
 
 void slots_set_paused(struct slot_set *slots, bool paused)

@@ -2,34 +2,23 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <semaphore.h>
 #include <sys/prctl.h>
 
 #include "base/log.h"
 
 #define STACK_SIZE (256 * KIB)
 
-/* On the stack of the thread that starts another, until `done` is posted. */
-struct launch {
-	struct thread *thread;
-	struct error *err;
-	int result;
-	sem_t done;
-};
-
 static void *thread_main(void *arg)
 {
-	struct launch *launch = arg;
-	struct thread *thread = launch->thread;
+	struct thread *thread = arg;
+	struct error err;
 
 	prctl(PR_SET_NAME, thread->name);
 	log_name_thread(thread->name);
-
-	int result = thread->seccomp ? confine_thread(thread->policy, launch->err) : 0;
-
-	launch->result = result;
-	sem_post(&launch->done);
-	if (result == 0)
+	if (thread->seccomp && confine_thread(thread->policy, &err) < 0)
+		thread->refusal = err.code;
+	sem_post(&thread->is_confined);
+	if (!thread->refusal)
 		thread->run(thread);
 	return NULL;
 }
@@ -47,7 +36,7 @@ static void prepare_process(void)
 	mallopt(M_ARENA_MAX, 1);
 }
 
-static int create(struct launch *launch)
+static int create(struct thread *thread)
 {
 	/* These concern the thread itself, and blocking a fault would only skip its handler. */
 	static const int own_signals[] = {
@@ -63,7 +52,7 @@ static int create(struct launch *launch)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
 	int code = pthread_attr_setsigmask_np(&attributes, &blocked) ?:
-			   pthread_create(&launch->thread->id, &attributes, thread_main, launch);
+			   pthread_create(&thread->id, &attributes, thread_main, thread);
 
 	pthread_attr_destroy(&attributes);
 	errno = code;
@@ -73,18 +62,24 @@ static int create(struct launch *launch)
 int thread_start(struct thread *thread, struct error *err)
 {
 	static pthread_once_t prepared = PTHREAD_ONCE_INIT;
-	struct launch launch = { .thread = thread, .err = err };
 
 	pthread_once(&prepared, prepare_process);
-	sem_init(&launch.done, 0, 0);
-	if (create(&launch) < 0)
+	sem_init(&thread->is_confined, 0, 0);
+	if (create(thread) < 0)
 		return error_errno(err, "cannot start thread \"%s\"", thread->name);
-	while (sem_wait(&launch.done) < 0)
-		;
 	thread->started = true;
-	if (launch.result < 0)
-		thread_join(thread);
-	return launch.result;
+	return 0;
+}
+
+int thread_await(struct thread *thread, struct error *err)
+{
+	while (sem_wait(&thread->is_confined) < 0)
+		;
+	if (!thread->refusal)
+		return 0;
+	thread_join(thread);
+	errno = thread->refusal;
+	return error_errno(err, "cannot install the seccomp filter of thread \"%s\"", thread->name);
 }
 
 void thread_kick(const struct thread *thread)

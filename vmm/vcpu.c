@@ -171,6 +171,14 @@ int vcpus_start(struct vcpu_set *vcpus, struct error *err)
 	return 0;
 }
 
+int vcpus_await(struct vcpu_set *vcpus, struct error *err)
+{
+	FOR_EACH_VCPU(vcpu, vcpus)
+		if (thread_await(&vcpu->thread, err) < 0)
+			return -1;
+	return 0;
+}
+
 static void give_order(struct vcpu_set *vcpus, enum vcpu_order order)
 {
 	pthread_mutex_lock(&vcpus->lock);

@@ -37,8 +37,9 @@ struct vcpu_set {
 
 /* Call vcpus_destroy() afterwards whether this fails or not. */
 MUST_CHECK int vcpus_create(struct vm *vm, struct error *err);
-/* Starts the threads, paused. */
+/* Starts the threads, paused; and waits until they are confined. */
 MUST_CHECK int vcpus_start(struct vcpu_set *vcpus, struct error *err);
+MUST_CHECK int vcpus_await(struct vcpu_set *vcpus, struct error *err);
 /* Returns when every vCPU is between two instructions, with no exit half served. */
 void vcpus_pause(struct vcpu_set *vcpus);
 void vcpus_resume(struct vcpu_set *vcpus);

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import re
 import resource
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,25 @@ def test_threads_exist_by_role_and_each_adds_a_filter_of_its_own(spawn_bare):
     names = ["fc_vcpu 0", "fc_vcpu 1", "hutch_disk", "hutch_disk", "hutch_io", *ALWAYS]
     assert threads(guest.boot()) == [(name, before + 1) for name in sorted(names)]
     assert [name for name, _ in threads(empty.boot())] == sorted(["fc_vcpu 0", *ALWAYS])
+
+
+@pytest.mark.kvm
+@pytest.mark.parametrize("has_devices", [False, True])
+def test_guest_does_not_start_while_a_thread_is_refused_its_filter(bare, has_devices):
+    if has_devices:
+        add_devices(bare)
+    bare.put("/boot-source", boot_source("shell"))
+    with subprocess.Popen(["strace", "-f", "-o/dev/null", f"-p{bare.pid}",
+                           "-einject=seccomp:error=ENOMEM:syscall=getpid"],
+                          stderr=subprocess.PIPE) as strace:
+        assert b"attached" in strace.stderr.readline()
+        reply = bare.request("PUT", "/actions", {"action_type": "InstanceStart"})
+        strace.terminate()
+    thread = "hutch_io" if has_devices else "fc_vcpu 0"
+    assert f'filter of thread "{thread}": Cannot allocate memory' in reply.fault
+    assert not bare.console_bytes
+    bare.start()
+    bare.wait_for_console("shell:\n")
 
 
 @pytest.mark.kvm

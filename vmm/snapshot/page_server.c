@@ -117,7 +117,7 @@ static int start_guard(struct vm_host *host, int socket_fd, struct error *err)
 		.pid_fd = open_peer_process(socket_fd),
 	};
 	if (guard.pid_fd >= 0)
-		return thread_start(&guard.thread, err);
+		return thread_start(&guard.thread, err) ?: thread_await(&guard.thread, err);
 	log_warn("cannot watch the Uffd page server: if it dies, the guest will hang");
 	return 0;
 }
