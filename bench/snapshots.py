@@ -95,12 +95,18 @@ def lasting_snapshot(memory_mib: int, monitor: Monitor) -> Path:
     return directory
 
 
-def spawn_to_reply(memory_mib: int, monitor: Monitor, directory: Path) -> float:
-    path, files = directory / "api.sock", lasting_snapshot(memory_mib, monitor)
+def restoring(monitor: Monitor, files: Path, directory: Path) -> tuple[list[str], list[str]]:
+    """The stopwatch's command and steps."""
+    path = directory / "api.sock"
     load = request("PUT", "/snapshot/load", snapshot_path=files / "state", resume_vm=True,
                    mem_backend={"backend_type": "File", "backend_path": files / "memory"})
-    return time_of([monitor.program, "--api-sock", str(path), "--level", "Error"], connect(path),
-                   load, "type ram\n", "expect ram:")
+    return ([monitor.program, "--api-sock", str(path), "--level", "Error"],
+            [connect(path), load, "type ram\n", "expect ram:"])
+
+
+def spawn_to_reply(memory_mib: int, monitor: Monitor, directory: Path) -> float:
+    command, steps = restoring(monitor, lasting_snapshot(memory_mib, monitor), directory)
+    return time_of(command, *steps)
 
 
 def full_time(monitor: Monitor, directory: Path) -> float:

@@ -16,6 +16,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -79,11 +80,11 @@ static void send_text(int fd, const char *text)
 static void step_connect(struct run *run, const char *path)
 {
 	uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
-	AUTO_FREE char *directory = strdup(path);
 	int watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	char events[4096];
+	char directory[PATH_MAX], events[4096];
 
-	if (!directory || inotify_add_watch(watch_fd, dirname(directory), IN_CREATE) < 0)
+	text_copy(directory, sizeof(directory), path);
+	if (inotify_add_watch(watch_fd, dirname(directory), IN_CREATE) < 0)
 		err(EXIT_FAILURE, "cannot watch for %s", path);
 	while ((run->api_fd = unix_connect(path, 0)) < 0) {
 		if (clock_now_ms() > deadline_ms || waitpid(run->pid, NULL, WNOHANG))
