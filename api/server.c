@@ -170,7 +170,7 @@ static bool receive(struct connection *conn)
 	if (!room)
 		return false;
 
-	ssize_t count = recv(conn->watch.fd, room, READ_SIZE, 0);
+	ssize_t count = read(conn->watch.fd, room, READ_SIZE);
 
 	if (count < 0)
 		return errno == EAGAIN;
@@ -236,7 +236,7 @@ static void connection_stalled(struct timer *deadline)
 	char message[80];
 
 	/* If the client has done its part, it is the loop that was held up. */
-	if (!conn->closing && poll(&awaited, 1, 0) > 0)
+	if (!conn->closing && ppoll(&awaited, 1, &(struct timespec){ 0 }, NULL) > 0)
 		return;
 	if (conn->output.length || conn->closing) {
 		drop_connection(conn);

@@ -43,17 +43,19 @@ MUST_CHECK int confine_capabilities(struct error *err);
  *
  *	JAIL
  *	  CONTROL_SETUP
- *	    CONTROL_RUNNING, IO, VCPU
+ *	    CONTROL_RUNNING, IO, DISK, VCPU
  *	FILES
+ *	GATEWAY
  */
 enum confine_policy {
 	CONFINE_JAIL,		 /* whatever the jailer executes */
 	CONFINE_CONTROL_SETUP,	 /* builds the machine and starts its threads */
 	CONFINE_CONTROL_RUNNING, /* still opens files, but makes no thread or ring */
-	CONFINE_IO,		 /* a device loop */
+	CONFINE_IO,		 /* the loop of the devices that never block */
+	CONFINE_DISK,		 /* the loop of one that may */
 	CONFINE_VCPU,
 	CONFINE_FILES,	 /* the server of a mount */
-	CONFINE_GATEWAY, /* hutch-gateway, which runs under no other */
+	CONFINE_GATEWAY, /* hutch-gateway */
 };
 
 /* Sets no_new_privs and installs the policy, on the calling thread and those it goes on to make. */

@@ -13,7 +13,7 @@ static struct worker *choose_worker(struct vm *vm, const struct virtio_dev *dev,
 
 	if (!blocks && slots->shared_worker)
 		return slots->shared_worker;
-	if (worker_init(worker, blocks ? "hutch_disk" : "hutch_io", vm->host->seccomp, err) < 0)
+	if (worker_init(worker, blocks, vm->host->seccomp, err) < 0)
 		return NULL;
 	slots->worker_count++;
 	if (!blocks)

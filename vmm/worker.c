@@ -7,10 +7,13 @@ static void run(struct thread *thread)
 	loop_run(&container_of(thread, struct worker, thread)->loop);
 }
 
-int worker_init(struct worker *worker, const char *name, bool seccomp, struct error *err)
+int worker_init(struct worker *worker, bool blocks, bool seccomp, struct error *err)
 {
-	worker->thread = (struct thread){ .policy = CONFINE_IO, .seccomp = seccomp, .run = run };
-	text_copy(worker->thread.name, sizeof(worker->thread.name), name);
+	worker->thread = (struct thread){ .policy = blocks ? CONFINE_DISK : CONFINE_IO,
+					  .seccomp = seccomp,
+					  .run = run };
+	text_copy(worker->thread.name, sizeof(worker->thread.name),
+		  blocks ? "hutch_disk" : "hutch_io");
 	if (loop_init(&worker->loop, err) < 0)
 		return -1;
 	loop_set_paused(&worker->loop, true);

@@ -1,4 +1,4 @@
-/* What only aarch64 has: its KVM requests. */
+/* What only aarch64 has: its KVM requests, and the calls that stand for x86_64's older ones. */
 #include <linux/kvm.h>
 
 #include "jailer/seccomp/rule.h"
@@ -16,4 +16,9 @@ RULES(kvm_state) = {
 	IOCTL(KVM_SET_ONE_REG, SETUP),	   IOCTL(KVM_GET_VCPU_EVENTS, CONTROL),
 	IOCTL(KVM_SET_VCPU_EVENTS, SETUP), IOCTL(KVM_GET_DEVICE_ATTR, CONTROL),
 	IOCTL(KVM_SET_DEVICE_ATTR, SETUP),
+};
+
+RULES(calls) = {
+	ALLOW(epoll_pwait, LOOPS | GATEWAY),
+	ALLOW(unlinkat, CONTROL),
 };

@@ -6,15 +6,10 @@
 #define MKNOD(type) ALLOW(mknodat, FILES, ARG_MASKED(2, S_IFMT | SET_ID_MODES, type))
 
 RULES(process) = {
-	ALLOW(brk, FILES),
-	ALLOW(mmap, FILES, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS)),
-	ALLOW(mmap, FILES, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, MAP_DROPPABLE | MAP_ANONYMOUS)),
-	ALLOW(mremap, FILES),
-	ALLOW(munmap, FILES),
-	ALLOW(clock_gettime, FILES),
-	ALLOW(getrandom, FILES),
-	ALLOW(rt_sigprocmask, FILES),
-	ALLOW(restart_syscall, FILES),
+	ALLOW(brk, FILES),	  MMAP(MAP_PRIVATE, FILES),	MMAP(MAP_DROPPABLE, FILES),
+	ALLOW(mremap, FILES),	  ALLOW(munmap, FILES),		ALLOW(clock_gettime, FILES),
+	ALLOW(getrandom, FILES),  ALLOW(rt_sigprocmask, FILES), /* around getrandom(), from
+								   glibc 2.41 */
 	ALLOW(exit_group, FILES),
 };
 

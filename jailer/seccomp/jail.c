@@ -18,6 +18,9 @@ RULES(start) = {
 	ALLOW(wait4, JAIL),
 	ALLOW(kill, JAIL),
 	ALLOW(tkill, JAIL),
+	ALLOW(tgkill, JAIL),
+	ALLOW(futex, JAIL),
+	ALLOW(prlimit64, JAIL),
 };
 
 RULES(look_at_itself) = {
@@ -50,6 +53,7 @@ RULES(waiting) = {
 	ALLOW(clock_nanosleep, JAIL),
 	ALLOW(gettimeofday, JAIL),
 	ALLOW(nanosleep, JAIL),
+	ALLOW(restart_syscall, JAIL),
 	ALLOW(sched_yield, JAIL),
 	/* For a signal */
 	ALLOW(rt_sigsuspend, JAIL),
@@ -67,10 +71,13 @@ RULES(files) = {
 	ALLOW(renameat, JAIL),
 	ALLOW(statfs, JAIL),
 	ALLOW(umask, JAIL),
+	ALLOW(unlinkat, JAIL),
 	/* By descriptor */
 	ALLOW(dup, JAIL),
 	ALLOW(dup3, JAIL),
-	ALLOW(ftruncate, JAIL),
+	ALLOW(epoll_pwait, JAIL),
+	ALLOW(fcntl, JAIL),
+	ALLOW(fstat, JAIL),
 	ALLOW(getdents64, JAIL),
 	ALLOW(pipe2, JAIL),
 	IOCTL(TCGETS, JAIL),

@@ -2,6 +2,7 @@
 #include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/if_tun.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
@@ -20,18 +21,19 @@
 #define THREAD_FLAGS                                                                        \
 	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
 	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
-#define SOCKET_TYPE (~(SOCK_CLOEXEC | SOCK_NONBLOCK))
+#define FUTEX(command) ALLOW(futex, MONITOR, ARG_MASKED(1, FUTEX_CMD_MASK, command))
+#define TGKILL(signal) ALLOW(tgkill, CONTROL, ARG_IS(2, signal))
 #define TERMINAL(request) ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, request))
 
 RULES(memory) = {
 	ALLOW(brk, MONITOR),
 	ALLOW(mmap, SETUP, ARG_LACKS(2, PROT_EXEC)),
-	ALLOW(mmap, MONITOR, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, MAP_PRIVATE | MAP_ANONYMOUS)),
+	MMAP(MAP_PRIVATE, MONITOR),
 	/* From version 2.41, glibc's getrandom() keeps its state in such a mapping. */
-	ALLOW(mmap, CONTROL | IO, ARG_LACKS(2, PROT_EXEC),
-	      ARG_IS(3, MAP_DROPPABLE | MAP_ANONYMOUS)),
+	MMAP(MAP_DROPPABLE, LOOPS),
 	ALLOW(mprotect, SETUP, ARG_LACKS(2, PROT_EXEC)),
-	ALLOW(mremap, MONITOR),
+	/* realloc() then copies. */
+	FAIL(mremap, MONITOR, ENOMEM),
 	ALLOW(munmap, MONITOR),
 	ALLOW(madvise, SETUP),
 	ALLOW(madvise, MONITOR, ARG_IS(2, MADV_DONTNEED)),
@@ -43,24 +45,29 @@ RULES(threads) = {
 	ALLOW(clone, SETUP, ARG_IS(0, THREAD_FLAGS)),
 	ALLOW(rseq, SETUP),
 	ALLOW(set_robust_list, SETUP),
-	ALLOW(prlimit64, SETUP),
 	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NAME)),
 	ALLOW(prctl, SETUP, ARG_IS(0, PR_SET_NO_NEW_PRIVS)),
 	ALLOW(seccomp, SETUP, ARG_IS(0, SECCOMP_SET_MODE_FILTER), ARG_IS(1, 0)),
-	ALLOW(futex, MONITOR),
+	FUTEX(FUTEX_WAIT),
+	FUTEX(FUTEX_WAIT_BITSET),
+	FUTEX(FUTEX_WAKE),
 	ALLOW(exit, MONITOR),
 	ALLOW(exit_group, MONITOR),
 };
 
+/* No wait has a timeout that a signal could cut into, so nothing needs restart_syscall. */
 RULES(signals) = {
 	ALLOW(rt_sigaction, CONTROL),
 	ALLOW(rt_sigprocmask, MONITOR),
 	ALLOW(rt_sigreturn, MONITOR),
-	ALLOW(restart_syscall, MONITOR),
-	/* To kick a vCPU, and to die by a signal. */
 	ALLOW(getpid, MONITOR),
-	ALLOW(gettid, MONITOR),
-	ALLOW(tgkill, CONTROL),
+	/* To kick a vCPU, and to die by a signal. */
+	ALLOW(gettid, CONTROL),
+	TGKILL(SIGUSR2),
+	TGKILL(SIGABRT),
+	TGKILL(SIGINT),
+	TGKILL(SIGQUIT),
+	TGKILL(SIGTERM),
 };
 
 RULES(clocks) = {
@@ -69,25 +76,26 @@ RULES(clocks) = {
 
 RULES(descriptors) = {
 	/* Streams */
-	ALLOW(read, MONITOR),
+	ALLOW(read, LOOPS),
 	ALLOW(write, MONITOR),
 	ALLOW(readv, IO),
 	ALLOW(writev, IO),
-	ALLOW(close, CONTROL | IO),
-	ALLOW(fcntl, CONTROL),
+	ALLOW(close, LOOPS),
+	FCNTL(F_DUPFD_CLOEXEC, CONTROL),
+	FCNTL(F_GETFL, CONTROL),
+	FCNTL(F_SETFL, CONTROL, ARG_LACKS(2, O_ASYNC)),
 	/* Events */
 	ALLOW(eventfd2, SETUP),
 	ALLOW(epoll_create1, SETUP),
-	ALLOW(epoll_ctl, MONITOR),
-	ALLOW(epoll_pwait, CONTROL | IO),
-	ALLOW(ppoll, CONTROL | IO),
-	ALLOW(getrandom, CONTROL | IO),
+	ALLOW(epoll_ctl, LOOPS),
+	ALLOW(ppoll, CONTROL | DISK),
+	ALLOW(getrandom, LOOPS),
 };
 
 /* A fatal signal's handler restores the standard streams, on whichever thread it runs. */
 RULES(console) = {
-	ALLOW(fcntl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, F_SETFL)),
-	ALLOW(fcntl, MONITOR, ARG_IS(0, STDOUT_FILENO), ARG_IS(1, F_SETFL)),
+	FCNTL(F_SETFL, MONITOR, ARG_IS(0, STDIN_FILENO)),
+	FCNTL(F_SETFL, MONITOR, ARG_IS(0, STDOUT_FILENO)),
 	TERMINAL(TCGETS),
 	TERMINAL(TCSETS),
 	/* What glibc uses for those from version 2.42. */
@@ -97,34 +105,36 @@ RULES(console) = {
 
 /* It also writes a last line of metrics, if their FIFO has room. */
 RULES(metrics) = {
-	ALLOW(fcntl, MONITOR, ARG_IS(1, F_GETPIPE_SZ)),
+	FCNTL(F_GETPIPE_SZ, MONITOR),
 	IOCTL(FIONREAD, MONITOR),
 };
 
 RULES(files) = {
 	ALLOW(openat, CONTROL, ARG_LACKS(3, SET_ID_MODES)),
-	ALLOW(unlinkat, CONTROL),
+#if __GLIBC_PREREQ(2, 39)
 	ALLOW(fstat, CONTROL),
+#endif
 	ALLOW(newfstatat, CONTROL),
 	ALLOW(lseek, CONTROL),
-	ALLOW(pread64, CONTROL | IO),
-	ALLOW(pwrite64, IO),
-	ALLOW(preadv, IO),
-	ALLOW(pwritev, CONTROL | IO),
-	ALLOW(fallocate, IO),
-	ALLOW(fsync, CONTROL | IO),
-	ALLOW(fdatasync, CONTROL | IO),
+	ALLOW(pread64, CONTROL | DISK),
+	ALLOW(pwrite64, CONTROL | DISK),
+	ALLOW(preadv, DISK),
+	ALLOW(pwritev, CONTROL | DISK),
+	ALLOW(fallocate, DISK),
+	ALLOW(fsync, CONTROL | DISK),
+	ALLOW(fdatasync, CONTROL | DISK),
 	ALLOW(io_uring_setup, SETUP),
 	ALLOW(io_uring_register, SETUP),
-	ALLOW(io_uring_enter, IO),
+	ALLOW(io_uring_enter, DISK),
 };
 
 RULES(snapshots) = {
 	ALLOW(flock, CONTROL),
+	FCNTL(F_SETLEASE, CONTROL),
+	FCNTL(F_SETSIG, CONTROL, ARG_IS(2, SIGURG)),
 	ALLOW(io_uring_register, CONTROL, ARG_IS(1, IORING_REGISTER_FILES_UPDATE)),
 	ALLOW(fchmod, CONTROL, ARG_LACKS(1, SET_ID_MODES)),
 	ALLOW(ftruncate, CONTROL),
-	ALLOW(pwrite64, CONTROL),
 	ALLOW(readlinkat, CONTROL),
 	ALLOW(renameat, CONTROL),
 	ALLOW(statx, CONTROL),
@@ -134,10 +144,10 @@ RULES(snapshots) = {
 	IOCTL(KVM_GET_DIRTY_LOG, CONTROL),
 };
 
-/* The writer is a process, so it shares no memory. It runs under the control thread's filter. */
+/* The writer is a process, so it shares no RAM. It runs under the control thread's filter. */
 RULES(live_snapshots) = {
 	ALLOW(clone, CONTROL, ARG_IS(0, CLONE_FILES | CLONE_PIDFD)),
-	ALLOW(pipe2, CONTROL),
+	MMAP(MAP_SHARED, CONTROL),
 	/* Any other signal would undo the jailer's --die-with-parent. */
 	ALLOW(prctl, CONTROL, ARG_IS(0, PR_SET_PDEATHSIG), ARG_IS(1, SIGKILL)),
 	ALLOW(getppid, CONTROL),
@@ -154,13 +164,13 @@ RULES(page_server) = {
 };
 
 RULES(sockets) = {
-	ALLOW(socket, IO, ARG_IS(0, AF_UNIX), ARG_MASKED(1, SOCKET_TYPE, SOCK_STREAM)),
+	SOCKET(AF_UNIX, SOCK_STREAM, 0, IO),
 	ALLOW(bind, SETUP),
 	ALLOW(listen, SETUP),
 	ALLOW(connect, IO),
 	ALLOW(accept4, CONTROL | IO),
 	ALLOW(shutdown, CONTROL | IO),
-	ALLOW(recvfrom, CONTROL | IO),
+	ALLOW(recvfrom, IO),
 	ALLOW(recvmsg, IO),
 	ALLOW(sendto, CONTROL | IO),
 	ALLOW(sendmsg, IO),

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "jailer/confine.h"
@@ -17,10 +18,12 @@
 #define SETUP BIT(CONFINE_CONTROL_SETUP)
 #define CONTROL BIT(CONFINE_CONTROL_RUNNING)
 #define IO BIT(CONFINE_IO)
+#define DISK BIT(CONFINE_DISK)
 #define VCPU BIT(CONFINE_VCPU)
 #define FILES BIT(CONFINE_FILES)
 #define GATEWAY BIT(CONFINE_GATEWAY)
-#define MONITOR (CONTROL | IO | VCPU)
+#define LOOPS (CONTROL | IO | DISK)
+#define MONITOR (LOOPS | VCPU)
 
 #ifndef MAP_DROPPABLE
 #define MAP_DROPPABLE 0x08
@@ -41,7 +44,7 @@ struct rule {
 	char call[32];
 	uint32_t policies;
 	uint32_t error; /* if not 0, the call is not made and fails with this */
-	struct rule_condition conditions[2];
+	struct rule_condition conditions[3];
 };
 
 #define RULES(name) \
@@ -51,6 +54,14 @@ struct rule {
 #define ALLOW(call, policies, ...) { #call, policies, 0, { __VA_ARGS__ } }
 #define FAIL(call, policies, error) { #call, policies, error }
 #define IOCTL(request, policies) ALLOW(ioctl, policies, ARG_IS(1, request))
+#define FCNTL(command, policies, ...) ALLOW(fcntl, policies, ARG_IS(1, command), __VA_ARGS__)
+#define MMAP(flags, policies) \
+	ALLOW(mmap, policies, ARG_LACKS(2, PROT_EXEC), ARG_IS(3, (flags) | MAP_ANONYMOUS))
+#define SOCKET(family, type, protocol, policies) \
+	ALLOW(socket, policies, ARG_IS(0, family), \
+	      ARG_MASKED(1, ~(SOCK_CLOEXEC | SOCK_NONBLOCK), type), ARG_IS(2, protocol))
+#define SETSOCKOPT(level, name, policies) \
+	ALLOW(setsockopt, policies, ARG_IS(1, level), ARG_IS(2, name))
 
 #define ARG_IS(argument, value) { argument, UINT64_MAX, value }
 #define ARG_MASKED(argument, mask, value) { argument, (uint32_t)(mask), value }

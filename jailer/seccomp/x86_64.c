@@ -39,14 +39,9 @@ RULES(kvm_state) = {
 	IOCTL(KVM_SET_IRQCHIP, SETUP),
 };
 
-RULES(monitor) = {
-	ALLOW(epoll_wait, CONTROL | IO),
-	ALLOW(poll, CONTROL),
+RULES(calls) = {
+	ALLOW(epoll_wait, LOOPS | GATEWAY),
 	ALLOW(unlink, CONTROL),
-};
-
-RULES(gateway) = {
-	ALLOW(epoll_wait, GATEWAY),
 };
 
 RULES(jail) = {
@@ -63,6 +58,7 @@ RULES(jail) = {
 	ALLOW(mkdir, JAIL),
 	ALLOW(open, JAIL, ARG_LACKS(2, SET_ID_MODES)),
 	ALLOW(pipe, JAIL),
+	ALLOW(poll, JAIL),
 	ALLOW(readlink, JAIL),
 	ALLOW(rename, JAIL),
 	ALLOW(stat, JAIL),

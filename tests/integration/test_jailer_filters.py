@@ -13,9 +13,12 @@ import pytest
 
 from harness.monitor import BUILD
 
-POLICIES = ["jail", "setup", "running", "io", "vcpu", "files", "gateway"]
-JAIL, SETUP, RUNNING, IO, VCPU = range(5)
-RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, VCPU: SETUP}
+POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "files", "gateway"]
+JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
+RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP}
+
+# The calls that each thread of a running monitor can make, and Firecracker's figure to stay below.
+CALL_COUNTS = {VCPU: (14, 27), IO: (29, 31), DISK: (28, 31), RUNNING: (49, 50)}
 
 ALLOW, ERRNO, TRAP = 0x7FFF0000, 0x00050000, 0x00030000
 LOAD, AND, JUMP, RETURN = 0x20, 0x54, 0x05, 0x06
@@ -52,8 +55,8 @@ class Rule:
 def rules():
     found = []
     for path in (BUILD / "jailer").glob("*.rules"):
-        for name, policies, error, *words in struct.iter_unpack("<32s2I6Q", path.read_bytes()):
-            conditions = [condition for condition in (words[:3], words[3:]) if condition[1]]
+        for name, policies, error, *words in struct.iter_unpack("<32s2I9Q", path.read_bytes()):
+            conditions = [condition for condition in zip(*[iter(words)] * 3) if condition[1]]
             found.append(Rule(libseccomp.seccomp_syscall_resolve_name(name), policies,
                               ERRNO | error if error else ALLOW, conditions))
     return found
@@ -100,3 +103,36 @@ def test_filter_allows_its_own_rules_and_those_of_all_under_it_and_traps_the_res
                              if rule.policies & members and rule.matches(arguments)), TRAP)
             assert verdict(policy, number, arguments) == expected, (number, arguments)
         assert verdict(policy, number, (0,) * 6, architecture=NATIVE ^ 1) == TRAP
+
+
+def can_allow(policy, number):
+    """Follows both ways out of every test of an argument, so the tables play no part."""
+    known = {0: number, 4: NATIVE}
+
+    @functools.cache
+    def leads_to_allow(position, accumulator):
+        code, if_true, if_false, operand = program(policy)[position]
+        position += 1
+        if code == RETURN:
+            return operand == ALLOW
+        if code == LOAD:
+            return leads_to_allow(position, known.get(operand))
+        if code == AND:
+            return leads_to_allow(position, accumulator and accumulator & operand)
+        if code == JUMP:
+            return leads_to_allow(position + operand, accumulator)
+        outcomes = (0, 1) if accumulator is None else [COMPARISONS[code](accumulator, operand)]
+        return any(leads_to_allow(position + (if_true if holds else if_false), accumulator)
+                   for holds in outcomes)
+
+    return leads_to_allow(0, 0)
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("policy", CALL_COUNTS, ids=POLICIES.__getitem__)
+def test_thread_can_make_fewer_calls_than_firecrackers(policy):
+    count, firecrackers = CALL_COUNTS[policy]
+    allowed = {number for number in CALL_NUMBERS if can_allow(policy, number)}
+    # From version 2.39, glibc makes this call for some of those that were newfstatat.
+    allowed.discard(libseccomp.seccomp_syscall_resolve_name(b"fstat"))
+    assert len(allowed) == count < firecrackers

@@ -1,8 +1,9 @@
 """
 The seccomp policies, stacked as they are in a jailed monitor and tried by the probe. The arguments
-make every call fail or do nothing, in case a filter lets it through.
+make every call fail or do no harm, in case a filter lets it through.
 """
 
+import fcntl
 import mmap
 import signal
 import socket
@@ -13,14 +14,15 @@ import pytest
 from harness.arch import ARCH
 from harness.jail import PROBE, Probe
 
-JAIL, SETUP, RUNNING, IO, VCPU = range(5)
+JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
 STACKS = {"jail": [JAIL], "setup": [JAIL, SETUP], "running": [JAIL, SETUP, RUNNING],
-          "io": [JAIL, SETUP, IO], "vcpu": [JAIL, SETUP, VCPU]}
+          "io": [JAIL, SETUP, IO], "disk": [JAIL, SETUP, DISK], "vcpu": [JAIL, SETUP, VCPU]}
 
 CLONE_SIGHAND, CLONE_NEWUSER = 0x800, 0x10000000
 KVM_CREATE_VM, KVM_RUN = 0xAE01, 0xAE80
 TUNSETIFF, TUNSETOFFLOAD = 0x400454CA, 0x400454D0
 PR_SET_PDEATHSIG = 1
+FUTEX_LOCK_PI = 6
 ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 X32_GETPID = 0x40000000 + 39
 
@@ -33,9 +35,9 @@ NEVER = [
     "fchmod -1 04755", "openat -1 0 0100 04755", "openat -1 0 0100 02755",
     f"ioctl -1 {termios.TIOCSTI}",
     f"prctl {PR_SET_PDEATHSIG} 0",
-    f"socket {socket.AF_INET:d} {socket.SOCK_STREAM:d} -1",
-    f"socket {socket.AF_NETLINK:d} {socket.SOCK_RAW:d} -1",
-    f"socket {socket.AF_UNIX:d} {socket.SOCK_DGRAM:d} -1",
+    f"socket {socket.AF_INET:d} {socket.SOCK_STREAM:d}",
+    f"socket {socket.AF_NETLINK:d} {socket.SOCK_RAW:d}",
+    f"socket {socket.AF_UNIX:d} {socket.SOCK_DGRAM:d}",
     *[str(X32_GETPID)] * (ARCH == "x86_64"),
 ]
 
@@ -53,23 +55,29 @@ SOMETIMES = {
     f"call ioctl -1 {TUNSETIFF}": "jail setup",
     "call openat -1": "jail setup running",
     "call fchmod -1 0644": "jail setup running",
-    "call tgkill": "jail setup running",
+    f"call tgkill 0 0 {signal.SIGKILL:d}": "jail",
+    f"call fcntl -1 {fcntl.F_SETOWN}": "jail",
+    f"call futex 0 {FUTEX_LOCK_PI}": "jail",
+    f"call tgkill 0 0 {signal.SIGUSR2:d}": "jail setup running",
+    "call fsync -1": "jail setup running disk",
     "call accept4 -1": "jail setup running io",
     "call connect -1": "jail setup io",
-    "call io_uring_enter -1": "jail setup io",
-    f"call socket {socket.AF_UNIX:d} {socket.SOCK_STREAM:d} -1": "jail setup io",
+    "call io_uring_enter -1": "jail setup disk",
+    f"call socket {socket.AF_UNIX:d} {socket.SOCK_STREAM:d}": "jail setup io",
     f"call ioctl -1 {TUNSETOFFLOAD}": "jail setup io",
     f"call ioctl -1 {KVM_RUN}": "jail setup vcpu",
-    f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io vcpu",
+    f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io disk vcpu",
 }
 
 
 def answer_under(policies, command):
     """The probe's answer, or None if SIGSYS ended it."""
     with Probe(["prlimit", "--core=0", PROBE]) as probe:
-        for policy in policies:
-            assert probe.ask("confine", policy) == "ok"
-        answer = probe.ask(command)
+        # All in one piece, since not every policy would let it read again.
+        probe.launched.stdin.write("".join(f"confine {policy}\n" for policy in policies))
+        answers = [probe.ask(command), *(probe.answer() for _ in policies)]
+        assert answers[:-1] == ["ok"] * len(policies)
+        answer = answers[-1]
         assert answer is not None or probe.launched.wait() == -signal.SIGSYS
         return answer
 

@@ -28,9 +28,9 @@ static const struct {
 } calls[] = {
 	CALL(accept4), CALL(add_key), CALL(bind), CALL(bpf), CALL(capset), CALL(chroot),
 	CALL(clone), CALL(clone3), CALL(connect), CALL(execve), CALL(fchmod), CALL(fchown),
-	CALL(finit_module), CALL(fsync), CALL(getpid), CALL(getppid), CALL(io_uring_enter),
-	CALL(io_uring_register), CALL(io_uring_setup), CALL(ioctl), CALL(kill), CALL(linkat),
-	CALL(mknodat), CALL(mmap), CALL(mount), CALL(mount_setattr), CALL(mprotect),
+	CALL(fcntl), CALL(finit_module), CALL(fsync), CALL(futex), CALL(getpid), CALL(getppid),
+	CALL(io_uring_enter), CALL(io_uring_register), CALL(io_uring_setup), CALL(ioctl), CALL(kill),
+	CALL(linkat), CALL(mknodat), CALL(mmap), CALL(mount), CALL(mount_setattr), CALL(mprotect),
 	CALL(open_by_handle_at), CALL(openat), CALL(perf_event_open), CALL(pivot_root), CALL(prctl),
 	CALL(prlimit64), CALL(process_vm_readv), CALL(ptrace), CALL(setns), CALL(setuid),
 	CALL(socket), CALL(symlinkat), CALL(tgkill), CALL(umount2), CALL(unshare),

@@ -111,7 +111,7 @@ static void watch_for_death(struct thread *thread)
 static int start_guard(struct vm_host *host, int socket_fd, struct error *err)
 {
 	guard = (struct guard){
-		.thread = { "hutch_uffd", CONFINE_IO, host->seccomp, watch_for_death },
+		.thread = { "hutch_uffd", CONFINE_DISK, host->seccomp, watch_for_death },
 		.host = host,
 		.socket_fd = socket_fd,
 		.pid_fd = open_peer_process(socket_fd),

@@ -1,13 +1,13 @@
 #include "vmm/snapshot/writer.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/fd.h"
+#include "base/cleanup.h"
 
 static _Noreturn void run(struct writer *writer, pid_t monitor)
 {
@@ -24,7 +24,8 @@ static _Noreturn void run(struct writer *writer, pid_t monitor)
 		_exit(EXIT_FAILURE);
 	if (writer->write(writer, &err) == 0)
 		_exit(EXIT_SUCCESS);
-	_exit(fd_write_all(writer->error_pipe[1], &err, sizeof(err)) < 0 ? errno : EXIT_FAILURE);
+	*writer->failure = err;
+	_exit(EXIT_FAILURE);
 }
 
 /* Waits for the fork to end, and releases all that was held for it. */
@@ -33,13 +34,14 @@ static int reap(struct writer *writer, int pid_fd, struct error *err)
 	int status = -1;
 
 	TEMP_FAILURE_RETRY(waitpid(writer->pid, &status, __WALL));
-	if (status != 0 && fd_read_all(writer->error_pipe[0], err, sizeof(*err)) != sizeof(*err))
+	if (writer->failure->message[0])
+		*err = *writer->failure;
+	else if (status != 0)
 		error_set(err, "the snapshot's writer %s %d",
 			  WIFSIGNALED(status) ? "was killed by signal" : "exited with code",
 			  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 	close_fd(&pid_fd);
-	ARRAY_FOR_EACH(fd, writer->error_pipe)
-		close_fd(fd);
+	munmap(writer->failure, sizeof(*err));
 	return status == 0 ? 0 : -1;
 }
 
@@ -57,8 +59,10 @@ int writer_start(struct writer *writer, struct loop *loop, struct error *err)
 	pid_t monitor = getpid();
 	int pid_fd;
 
-	if (pipe2(writer->error_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-		return error_errno(err, "cannot make a pipe for the snapshot's writer");
+	writer->failure =
+		mmap(NULL, sizeof(*err), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (writer->failure == MAP_FAILED)
+		return error_errno(err, "cannot share a page with the snapshot's writer");
 
 	/* With copies of the descriptors, it would keep open each connection that the guest ends.
 	 */
@@ -66,8 +70,7 @@ int writer_start(struct writer *writer, struct loop *loop, struct error *err)
 	if (writer->pid == 0)
 		run(writer, monitor);
 	if (writer->pid < 0) {
-		ARRAY_FOR_EACH(fd, writer->error_pipe)
-			close_fd(fd);
+		munmap(writer->failure, sizeof(*err));
 		return error_errno(err, "cannot fork the snapshot's writer");
 	}
 	if (watch_start(&writer->exited, loop, pid_fd, EPOLLIN, on_exit_of_fork) == 0)

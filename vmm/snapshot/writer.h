@@ -14,7 +14,7 @@ struct writer {
 
 	pid_t pid;
 	struct watch exited;
-	int error_pipe[2];
+	struct error *failure; /* in memory that the fork shares */
 };
 
 /* Fill in the two functions first. After a failure `done` is not called. */

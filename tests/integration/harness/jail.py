@@ -80,6 +80,9 @@ class Probe:
     def ask(self, *words):
         """The answer to a command, or None if the probe died of it."""
         print(*words, file=self.launched.stdin, flush=True)
+        return self.answer()
+
+    def answer(self):
         line = self.launched.stdout.readline()
         assert line != "unknown\n"
         return line.strip() if line else None
