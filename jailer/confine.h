@@ -31,11 +31,20 @@ struct confine_bind {
  */
 MUST_CHECK int confine_root(const struct confine_bind *binds, size_t count, struct error *err);
 
+/* The same, but the root is read-only and has nothing besides the binds. */
+MUST_CHECK int confine_empty_root(const struct confine_bind *binds, size_t count,
+				  struct error *err);
+
 /* Takes these ids, with no other group. Not for a user namespace, which has its ids already. */
 MUST_CHECK int confine_user(uid_t uid, gid_t gid, struct error *err);
 
 /* Empties every capability set, so that not even executing a program as root brings one back. */
 MUST_CHECK int confine_capabilities(struct error *err);
+/* The same, but the process stays free to use, change and give away any file that it can name. */
+MUST_CHECK int confine_capabilities_to_files(struct error *err);
+
+/* Wipes the environment's variables from memory, but for those that start with `kept`, if any. */
+void confine_environment(const char *kept);
 
 /*
  * Allow-lists of system calls, from the tables in seccomp/. Filters are inherited and stack, so a
@@ -46,6 +55,9 @@ MUST_CHECK int confine_capabilities(struct error *err);
  *	    CONTROL_RUNNING, IO, DISK, VCPU
  *	FILES
  *	GATEWAY
+ *	KEEPER
+ *	IMPORTER_LAYOUT
+ *	  IMPORTER
  */
 enum confine_policy {
 	CONFINE_JAIL,		 /* whatever the jailer executes */
@@ -56,6 +68,9 @@ enum confine_policy {
 	CONFINE_VCPU,
 	CONFINE_FILES,	 /* the server of a mount */
 	CONFINE_GATEWAY, /* hutch-gateway */
+	CONFINE_KEEPER,
+	CONFINE_IMPORTER_LAYOUT, /* hutch-import, while it finds its files in a directory */
+	CONFINE_IMPORTER,
 };
 
 /* Sets no_new_privs and installs the policy, on the calling thread and those it goes on to make. */

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "jailer/confine.h"
 
 /* capng_change_id() would do this, but it needs NSS, which a static program cannot load. */
@@ -21,13 +22,33 @@ int confine_user(uid_t uid, gid_t gid, struct error *err)
 	return 0;
 }
 
-int confine_capabilities(struct error *err)
+static int keep_capabilities(bool for_files, struct error *err)
 {
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
 		return error_errno(err, "cannot give up the privileges of uid 0");
 	/* The kernel empties the ambient set along with the permitted one. */
 	capng_clear(CAPNG_SELECT_BOTH);
+	if (for_files)
+		capng_updatev(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, CAP_CHOWN,
+			      CAP_DAC_OVERRIDE, CAP_FOWNER, -1);
 	if (capng_apply(CAPNG_SELECT_BOTH) < 0)
 		return error_errno(err, "cannot drop capabilities");
 	return 0;
+}
+
+int confine_capabilities(struct error *err)
+{
+	return keep_capabilities(false, err);
+}
+
+int confine_capabilities_to_files(struct error *err)
+{
+	return keep_capabilities(true, err);
+}
+
+void confine_environment(const char *kept)
+{
+	for (char **variable = environ; *variable; variable++)
+		if (!kept || !text_after(*variable, kept))
+			explicit_bzero(*variable, strlen(*variable));
 }

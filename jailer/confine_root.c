@@ -8,6 +8,10 @@
 #include "jailer/beneath.h"
 #include "jailer/confine.h"
 
+/* Any directory would do to mount an empty root on. This one is sure to exist, and hides no source.
+ */
+#define STAGE "/proc/fs"
+
 static int copy_mounts(const char *path)
 {
 	return open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
@@ -85,4 +89,18 @@ int confine_root(const struct confine_bind *binds, size_t count, struct error *e
 		if (add_bind(root_fd, bind, err) < 0)
 			return error_prefix(err, "cannot bind %s to %s", bind->host, bind->jail);
 	return pivot_to(root_fd, err);
+}
+
+int confine_empty_root(const struct confine_bind *binds, size_t count, struct error *err)
+{
+	const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0 ||
+	    mount("hutch", STAGE, "tmpfs", flags, "mode=755,size=4k") < 0 || chdir(STAGE) < 0)
+		return error_errno(err, "cannot make an empty root");
+	if (confine_root(binds, count, err) < 0)
+		return -1;
+	if (mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0)
+		return error_errno(err, "cannot make the root read-only");
+	return 0;
 }

@@ -1,6 +1,6 @@
 # seccomp/rule.h says why the tables reach the generator by way of the target's compiler.
 seccomp_tables = []
-foreach name : ['files', 'gateway', 'jail', 'monitor', arch]
+foreach name : ['files', 'gateway', 'importer', 'jail', 'keeper', 'monitor', arch]
   seccomp_tables += custom_target(
     input: static_library(
       'seccomp_' + name,

@@ -39,7 +39,7 @@ static int format(const char *path, struct error *err)
 	if (!argv[0])
 		return -1;
 
-	int status = output_fd < 0 ? -1 : child_run((char *const *)argv, output_fd, -1);
+	int status = output_fd < 0 ? -1 : child_run((char *const *)argv, output_fd);
 
 	if (status <= 0)
 		return status < 0 ? error_errno(err, "cannot run %s", argv[0]) : 0;

@@ -32,31 +32,39 @@ static _Noreturn void become(char *const argv[], struct child_streams streams, i
 	_exit(EXIT_FAILURE);
 }
 
-pid_t child_start(char *const argv[], struct child_streams streams, int cgroup_fd)
+static int start(char *const argv[], struct child_streams streams,
+		 pid_t (*fork_into)(int cgroup_fd), int cgroup_fd, pid_t *pid)
 {
 	int ends[2], code;
 
+	*pid = -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
 
 	AUTO_CLOSE int failure_fd = ends[0];
-	pid_t pid = cgroup_fork(cgroup_fd);
 
-	if (pid == 0)
+	*pid = fork_into(cgroup_fd);
+	if (*pid == 0)
 		become(argv, streams, ends[1]);
 	close_fd(&ends[1]);
-	if (pid < 0 || fd_read_all(failure_fd, &code, sizeof(code)) != sizeof(code))
-		return pid;
-	waitpid(pid, NULL, 0);
+	if (*pid < 0)
+		return -1;
+	if (fd_read_all(failure_fd, &code, sizeof(code)) != sizeof(code))
+		return 0;
 	errno = code;
 	return -1;
 }
 
-int child_run(char *const argv[], int output_fd, int cgroup_fd)
+int child_run(char *const argv[], int output_fd)
 {
-	pid_t pid =
-		child_start(argv, (struct child_streams){ -1, output_fd, output_fd }, cgroup_fd);
-	int status;
+	pid_t pid;
+	int status, result = start(argv, (struct child_streams){ -1, output_fd, output_fd },
+				   cgroup_fork, -1, &pid);
 
-	return pid < 0 || waitpid(pid, &status, 0) < 0 ? -1 : status;
+	return pid < 0 || waitpid(pid, &status, 0) < 0 || result < 0 ? -1 : status;
+}
+
+int child_start_sibling(char *const argv[], struct child_streams streams, int cgroup_fd, pid_t *pid)
+{
+	return start(argv, streams, cgroup_fork_sibling, cgroup_fd, pid);
 }

@@ -14,9 +14,13 @@ struct child_streams {
 MUST_CHECK int child_take_streams(struct child_streams streams);
 
 /*
- * With no environment, and in a session of its own, so that Ctrl-C does not reach it. `cgroup_fd`
- * is as for cgroup_fork(). It returns once the program has been executed.
+ * With no environment, no input and one output, and in a session of its own, so that Ctrl-C does
+ * not reach it. Returns its status, as from waitpid().
  */
-MUST_CHECK pid_t child_start(char *const argv[], struct child_streams streams, int cgroup_fd);
-/* The same, with no input and one output. Returns its status, as from waitpid(). */
-MUST_CHECK int child_run(char *const argv[], int output_fd, int cgroup_fd);
+MUST_CHECK int child_run(char *const argv[], int output_fd);
+/*
+ * Starts one likewise, but as cgroup_fork_sibling() does, and returns once the program has been
+ * executed. If `*pid` is positive, this process's parent has to reap it, even after a failure.
+ */
+MUST_CHECK int child_start_sibling(char *const argv[], struct child_streams streams, int cgroup_fd,
+				   pid_t *pid);

@@ -49,12 +49,21 @@ const struct option_spec network_options[] = {
 	{ 0 },
 };
 
+/* In ASCII, since a keeper cannot load the library for international names. */
 static json_t *array_of(const struct option_list *list)
 {
 	json_t *array = json_array();
+	char text[RULE_TEXT_SIZE];
+	struct allow_rule rule;
+	struct error ignored;
 
-	for (size_t i = 0; i < list->count; i++)
-		json_array_append_new(array, json_string(list->items[i]));
+	for (size_t i = 0; i < list->count; i++) {
+		bool is_valid = rule_parse(&rule, list->items[i], &ignored) == 0;
+
+		if (is_valid)
+			rule_format(&rule, text);
+		json_array_append_new(array, json_string(is_valid ? text : list->items[i]));
+	}
 	return array;
 }
 

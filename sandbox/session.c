@@ -124,38 +124,37 @@ static int await_reply(struct session *session, json_t **reply, int *reply_fd, s
 	return -1;
 }
 
-static int exchange(struct session *session, json_t *request, int fd, json_t **reply, int *reply_fd,
+static int exchange(struct session *session, json_t *request, json_t **reply, int *reply_fd,
 		    struct error *err)
 {
 	json_auto_t *owned = request;
 
 	/* A keeper that has ended may still have said why. */
-	if (control_send(session->fd, owned, fd) < 0 && errno != EPIPE && errno != ECONNRESET)
+	if (control_send(session->fd, owned, -1) < 0 && errno != EPIPE && errno != ECONNRESET)
 		return error_errno(err, "cannot ask the keeper of sandbox '%s'", session->name);
 	return await_reply(session, reply, reply_fd, err);
 }
 
-int session_call(struct session *session, json_t *request, int fd, struct error *err)
+int session_call(struct session *session, json_t *request, struct error *err)
 {
 	json_auto_t *reply = NULL;
 	AUTO_CLOSE int reply_fd = -1;
 
-	return exchange(session, request, fd, &reply, &reply_fd, err);
+	return exchange(session, request, &reply, &reply_fd, err);
 }
 
 int session_ask(struct session *session, const char *request, struct error *err)
 {
-	return session_call(session, json_pack("{s:s}", "request", request), -1, err);
+	return session_call(session, json_pack("{s:s}", "request", request), err);
 }
 
 int session_save(struct session *session, const char *snapshot, struct entry *draft,
 		 struct error *err)
 {
-	AUTO_CLOSE int fd = entry_lend(draft, err);
+	json_t *request = json_pack("{s:s, s:s, s:s*}", "request", "save_to", "draft",
+				    entry_draft_name(draft), "snapshot", snapshot);
 
-	if (fd < 0 ||
-	    session_call(session, json_pack("{s:s, s:s*}", "request", "save", "snapshot", snapshot),
-			 fd, err) < 0)
+	if (session_call(session, request, err) < 0)
 		return error_prefix(err, "cannot save sandbox '%s'", session->name);
 
 	/* The session's own spec may be from before a change to the allow-list. */
@@ -171,7 +170,7 @@ int session_dial(struct session *session, struct error *err)
 	json_auto_t *reply = NULL;
 	AUTO_CLOSE int fd = -1;
 
-	if (exchange(session, json_pack("{s:s}", "request", "dial"), -1, &reply, &fd, err) < 0)
+	if (exchange(session, json_pack("{s:s}", "request", "dial"), &reply, &fd, err) < 0)
 		return -1;
 	if (fd < 0)
 		return error_set(err, "there is no descriptor to spare for the guest's agent");

@@ -29,8 +29,8 @@ MUST_CHECK int session_launch(struct session *session, struct entry *sandbox,
 /* Destroys a transient sandbox, and waits until it is gone. */
 void session_close(struct session *session);
 
-/* Releases the request, and sends `fd` with it unless that is -1. */
-MUST_CHECK int session_call(struct session *session, json_t *request, int fd, struct error *err);
+/* Releases the request. */
+MUST_CHECK int session_call(struct session *session, json_t *request, struct error *err);
 /* A request that is only a name. */
 MUST_CHECK int session_ask(struct session *session, const char *request, struct error *err);
 /* Fills the draft of a snapshot. That is to have this name, or with NULL is for a fork. */

@@ -260,27 +260,25 @@ int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err)
 	return entry->record ? 0 : error_set(err, "there is no memory for a record");
 }
 
-static int reopen(int directory_fd)
+const char *entry_draft_name(const struct entry *draft)
 {
-	return openat(directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return strrchr(draft->path, '/') + 1;
 }
 
-int entry_lend(const struct entry *draft, struct error *err)
+int entry_borrow(struct entry *draft, enum entry_kind kind, const char *name, struct error *err)
 {
-	int fd = reopen(draft->fd);
+	*draft = (struct entry){ .kind = kind };
+	if (strlen(name) != LIMBO_NAME_LENGTH)
+		return error_set(err, "'%s' is not the name of a draft", name);
+	if (locate(LIMBO, name, draft->path, err) < 0)
+		return -1;
 
-	return fd < 0 ? error_errno(err, "cannot open %s", draft->path) : fd;
-}
+	int held = hold(draft);
 
-int entry_borrow(struct entry *draft, enum entry_kind kind, int fd, struct error *err)
-{
-	struct stat status;
-
-	*draft = (struct entry){ .kind = kind, .fd = reopen(fd) };
 	text_format(draft->path, sizeof(draft->path), "the new %s", shelves[kind].noun);
-	if (draft->fd < 0 || flock(draft->fd, LOCK_SH) < 0 || fstat(draft->fd, &status) < 0)
+	if (held < 0 && errno != ENOENT)
 		return error_errno(err, "cannot lock %s", draft->path);
-	return status.st_nlink ? 0 : error_set(err, "%s has been given up", draft->path);
+	return held > 0 ? 0 : error_set(err, "%s has been given up", draft->path);
 }
 
 int entry_find(struct entry *entry, enum entry_kind kind, const char *name, struct error *err)

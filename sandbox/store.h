@@ -57,12 +57,12 @@ void store_names_free(struct store_names *names);
 /* Its record starts with "version" and "created". Closing a draft deletes it. */
 MUST_CHECK int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err);
 /*
- * For another process to fill a draft, one passes it the descriptor that entry_lend() returns. That
- * holds no lock until it is borrowed, or a message that is never read would keep the draft in
- * being.
+ * For another process to fill a draft, one tells it entry_draft_name(). A descriptor would keep the
+ * draft in being for as long as it lay unread, and its ".." would lead a keeper out of the store.
  */
-MUST_CHECK int entry_lend(const struct entry *draft, struct error *err);
-MUST_CHECK int entry_borrow(struct entry *draft, enum entry_kind kind, int fd, struct error *err);
+const char *entry_draft_name(const struct entry *draft);
+MUST_CHECK int entry_borrow(struct entry *draft, enum entry_kind kind, const char *name,
+			    struct error *err);
 /*
  * Writes a draft's record and names it. Its other files must have been synced. A name that is taken
  * gives EEXIST, and leaves the draft as it is; entry_replace() removes the entry that has it.

@@ -19,6 +19,8 @@ RULES(kvm_state) = {
 };
 
 RULES(calls) = {
-	ALLOW(epoll_pwait, LOOPS | GATEWAY),
+	ALLOW(epoll_pwait, LOOPS | GATEWAY | KEEPER),
 	ALLOW(unlinkat, CONTROL),
+	ALLOW(faccessat, KEEPER),
+	ALLOW(mkdirat, KEEPER),
 };

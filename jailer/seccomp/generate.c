@@ -24,6 +24,9 @@ static const uint32_t contents[] = {
 	[CONFINE_VCPU] = VCPU,
 	[CONFINE_FILES] = FILES,
 	[CONFINE_GATEWAY] = GATEWAY,
+	[CONFINE_KEEPER] = KEEPER,
+	[CONFINE_IMPORTER_LAYOUT] = LAYOUT,
+	[CONFINE_IMPORTER] = IMPORTER,
 };
 
 static void check(int result, const char *what)

@@ -40,8 +40,15 @@ RULES(kvm_state) = {
 };
 
 RULES(calls) = {
-	ALLOW(epoll_wait, LOOPS | GATEWAY),
-	ALLOW(unlink, CONTROL),
+	ALLOW(epoll_wait, LOOPS | GATEWAY | KEEPER),
+	ALLOW(unlink, CONTROL | KEEPER),
+	/* The store */
+	ALLOW(access, KEEPER),
+	ALLOW(chown, KEEPER),
+	ALLOW(mkdir, KEEPER),
+	ALLOW(rename, KEEPER),
+	ALLOW(rmdir, KEEPER),
+	ALLOW(time, KEEPER),
 };
 
 RULES(jail) = {

@@ -43,7 +43,7 @@ static int change(struct entry *sandbox, const struct settings *settings, struct
 		return change_stopped(sandbox, request, err);
 	close_fd(&bar_fd);
 	if (session_open(&session, sandbox->name, err) < 0 ||
-	    session_call(&session, json_incref(request), -1, err) < 0)
+	    session_call(&session, json_incref(request), err) < 0)
 		return -1;
 	return entry_read(sandbox, err);
 }

@@ -6,7 +6,6 @@
  */
 #include <err.h>
 #include <signal.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -25,9 +24,6 @@
 /* With more reports than this unread, no connection is accepted. None is ever dropped. */
 #define UNREAD_MAX (64 * KIB)
 #define ACCEPT_RETRY_MS 100
-
-/* Any directory would do to mount the new root on. This one is sure to exist. */
-#define STAGE "/proc"
 
 struct settings {
 	uint64_t uid, gid;
@@ -139,24 +135,10 @@ static void on_keeper(struct channel *keeper)
 	pace();
 }
 
-static int enter_empty_root(struct error *err)
-{
-	static const struct confine_bind hosts = { "/etc/hosts", "/etc/hosts", true };
-	const unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-
-	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0 ||
-	    mount("gateway", STAGE, "tmpfs", flags, "mode=755,size=4k") < 0 || chdir(STAGE) < 0)
-		return error_errno(err, "cannot make an empty root");
-	if (confine_root(&hosts, access(hosts.host, R_OK) == 0, err) < 0)
-		return -1;
-	if (mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0)
-		return error_errno(err, "cannot make the root read-only");
-	return 0;
-}
-
 /* It stays in the host's network, which is what it is for. */
 static int confine(const struct settings *settings, struct error *err)
 {
+	static const struct confine_bind hosts = { "/etc/hosts", "/etc/hosts", true };
 	struct rlimit files;
 
 	getrlimit(RLIMIT_NOFILE, &files);
@@ -166,7 +148,8 @@ static int confine(const struct settings *settings, struct error *err)
 
 	if (!settings->uid && confine_user_namespace(geteuid(), getegid(), err) < 0)
 		return -1;
-	if (confine_namespaces("gateway", false, err) < 0 || enter_empty_root(err) < 0)
+	if (confine_namespaces("gateway", false, err) < 0 ||
+	    confine_empty_root(&hosts, access(hosts.host, R_OK) == 0, err) < 0)
 		return -1;
 	if (settings->uid && confine_user((uid_t)settings->uid, (gid_t)settings->gid, err) < 0)
 		return -1;

@@ -1,6 +1,7 @@
 /* The keeper's own requests to the guest's agent. They wait as monitor.h says. */
 #pragma once
 
+#include "base/buf.h"
 #include "guest/protocol.h"
 #include "sandbox/keeper/machine.h"
 

@@ -110,6 +110,11 @@ bool cgroup_create(const char *path, const struct cgroup_limits *limits)
 	return limits_anything;
 }
 
+bool cgroup_locate(const char *path, char directory[PATH_MAX])
+{
+	return *path && text_format(directory, PATH_MAX, HIERARCHY "/%s", path);
+}
+
 int cgroup_open(const char *path)
 {
 	return *path ? open_file(path, ".", O_RDONLY | O_DIRECTORY) : -1;

@@ -1,6 +1,6 @@
 /*
- * A version 2 cgroup for one monitor, beside the one that this process is in. The machine's size is
- * the first limit; this holds even a monitor that has been taken over.
+ * A version 2 cgroup for a monitor and its gateway, beside the one that this process is in. The
+ * machine's size is the first limit; this holds even a monitor that has been taken over.
  */
 #pragma once
 
@@ -20,6 +20,8 @@ MUST_CHECK int cgroup_check_optional(struct error *err);
 MUST_CHECK bool cgroup_choose(char path[PATH_MAX]);
 /* Sets the limits whose controllers can be had. False, leaving nothing, if none can. */
 MUST_CHECK bool cgroup_create(const char *path, const struct cgroup_limits *limits);
+/* The path of its directory. False for "". */
+MUST_CHECK bool cgroup_locate(const char *path, char directory[PATH_MAX]);
 /* Its directory, or -1 for "". */
 MUST_CHECK int cgroup_open(const char *path);
 /* Whether the kernel has killed a process there for lack of memory. */

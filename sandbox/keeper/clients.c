@@ -46,7 +46,7 @@ static void serve(struct watch *watch, uint32_t events)
 	AUTO_CLOSE int received_fd = -1;
 	json_auto_t *message = control_receive(watch->fd, &received_fd);
 	json_auto_t *reply = json_object();
-	struct request request = { message, received_fd, reply, .reply_fd = -1 };
+	struct request request = { message, reply, .reply_fd = -1 };
 	struct error err;
 	int result = message ? request_serve(client->keeper, &request, &err) : 0;
 

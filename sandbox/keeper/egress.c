@@ -8,10 +8,10 @@
 #include "guest/egress/protocol.h"
 #include "sandbox/audit/lifecycle.h"
 #include "sandbox/audit/services.h"
-#include "sandbox/child.h"
 #include "sandbox/gateway/messages.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/clients.h"
+#include "sandbox/keeper/starter.h"
 #include "sandbox/network.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
@@ -83,7 +83,7 @@ static void end_gateway(void)
 
 	channel_stop(&egress.channel);
 	close(fd);
-	kill(egress.pid, SIGKILL);
+	starter_kill(egress.pid);
 	waitpid(egress.pid, &status, 0);
 	egress.pid = 0;
 	egress.lists_unconfirmed = 0;
@@ -124,17 +124,12 @@ static void send_list(void)
 
 static int spawn(int gateways_end, struct error *err)
 {
-	const struct machine *machine = &egress.keeper->machine;
-	char uid[16], *program = (char *)machine->installation.gateway;
-	char *argv[] = { program, (char *)"--uid", uid, (char *)"--gid", uid, NULL };
-
-	text_format(uid, sizeof(uid), "%u", machine->monitor.jail.uid);
-
-	pid_t pid = child_start(argv,
-				(struct child_streams){ gateways_end, egress.listener.fd, -1 }, -1);
+	pid_t pid =
+		starter_order(STARTER_GATEWAY, !!egress.keeper->machine.monitor.jail.uid,
+			      (struct child_streams){ gateways_end, egress.listener.fd, -1 }, err);
 
 	if (pid < 0)
-		return error_errno(err, "cannot start %s", program);
+		return -1;
 	egress.pid = pid;
 	return 0;
 }

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/unix_socket.h"
 
-#define JAIL_DIRECTORY "jail"
 /* Past the ids that distributions give to users, to their subordinates, and to containers. */
 #define FIRST_UID 0x70000000
 
@@ -27,21 +26,14 @@ bool jail_can_have_own_uid(void)
 	return true;
 }
 
-/*
- * No two keepers have one process id, whichever stores they serve. The id is of no use in a user
- * namespace that lacks it, or on a file system that cannot record it.
- */
-static uid_t choose_uid(int root_fd)
+/* No two keepers have one process id, whichever stores they serve. */
+uid_t jail_spare_uid(void)
 {
-	uid_t uid = FIRST_UID + (uid_t)getpid();
-
-	return jail_can_have_own_uid() && fchownat(root_fd, "", uid, uid, AT_EMPTY_PATH) == 0 ?
-		       uid :
-		       0;
+	return jail_can_have_own_uid() ? FIRST_UID + (uid_t)getpid() : 0;
 }
 
 int jail_create(struct jail *jail, const struct entry *sandbox, const char *program,
-		struct error *err)
+		uid_t spare_uid, struct error *err)
 {
 	char root[PATH_MAX];
 
@@ -54,7 +46,11 @@ int jail_create(struct jail *jail, const struct entry *sandbox, const char *prog
 	if (path_make_directories(root, S_IRWXU) < 0 ||
 	    (jail->root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
 		return error_errno(err, "cannot create %s", root);
-	jail->uid = choose_uid(jail->root_fd);
+	/* It is of no use in a user namespace that lacks it, or where files cannot record it. */
+	jail->uid =
+		spare_uid && fchownat(jail->root_fd, "", spare_uid, spare_uid, AT_EMPTY_PATH) == 0 ?
+			spare_uid :
+			0;
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #include "sandbox/store.h"
 
+#define JAIL_DIRECTORY "jail"
 #define JAIL_ID "vm"
 
 struct jail {
@@ -18,10 +19,12 @@ struct jail {
 
 /* Whether this process has the privileges for that. */
 bool jail_can_have_own_uid(void);
+/* The one for this keeper's jails, or 0 if it has not. */
+uid_t jail_spare_uid(void);
 
 /* Replaces any that a killed keeper has left. The root is empty, and ready for files. */
 MUST_CHECK int jail_create(struct jail *jail, const struct entry *sandbox, const char *program,
-			   struct error *err);
+			   uid_t spare_uid, struct error *err);
 /* Its monitor must have been killed. */
 void jail_remove(struct jail *jail);
 

@@ -15,8 +15,11 @@
 #include "sandbox/keeper/agent.h"
 #include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/clients.h"
+#include "sandbox/keeper/confinement.h"
 #include "sandbox/keeper/explain.h"
+#include "sandbox/keeper/publish.h"
 #include "sandbox/keeper/service.h"
+#include "sandbox/keeper/starter.h"
 #include "sandbox/keeper/trace.h"
 #include "sandbox/keeper/warm.h"
 #include "sandbox/record.h"
@@ -206,8 +209,10 @@ static int start(struct keeper *keeper, const struct keeper_plan *plan, struct e
 		return -1;
 	if (plan->name)
 		audit_created(&keeper->trail.log, keeper->sandbox);
-	if (make_cgroup(keeper, err) < 0 || ways[plan->start](&keeper->machine, err) < 0 ||
-	    services_start(keeper, err) < 0 || keeper_set_state(keeper, "running", err) < 0)
+	if (make_cgroup(keeper, err) < 0 || starter_launch(&keeper->machine, err) < 0 ||
+	    publish_open(keeper, err) < 0 || confinement_enter(&keeper->machine, err) < 0 ||
+	    ways[plan->start](&keeper->machine, err) < 0 || services_start(keeper, err) < 0 ||
+	    keeper_set_state(keeper, "running", err) < 0)
 		return -1;
 	audit_write(&keeper->trail.log, AUDIT_HOST, "started", json_object());
 	start_lifetime(sandbox_number(keeper->sandbox, "timeout_ms"));
@@ -267,8 +272,9 @@ static void clear_up(struct keeper *keeper, bool remove, const struct error *rea
 	struct error ignored;
 
 	services_stop(keeper);
+	publish_close();
 	machine_kill(&keeper->machine);
-	cgroup_remove(keeper->machine.cgroup);
+	starter_dismiss();
 	json_object_del(sandbox->record, "cgroup");
 	audit_stopped(&keeper->trail, reason->message, !sandbox->is_transient);
 	if (remove && sandbox_remove(sandbox, &ignored) == 0)
@@ -287,6 +293,7 @@ static void vanish(struct keeper *keeper, const struct ending *ending)
 	struct error ignored;
 
 	services_stop(keeper);
+	publish_close();
 	monitor_kill(&machine->monitor);
 	audit_stopped(&keeper->trail, ending->reason.message, false);
 	(void)!sandbox_remove(keeper->sandbox, &ignored);
@@ -294,11 +301,8 @@ static void vanish(struct keeper *keeper, const struct ending *ending)
 	audit_close(&keeper->trail.log);
 	entry_close(keeper->sandbox);
 	announce(keeper, ending);
-
-	/* From here on no record names the cgroup, so a kill would leave it to the next sweep. */
 	machine_kill(machine);
-	cgroup_sweep(machine->cgroup);
-	cgroup_remove(machine->cgroup);
+	starter_dismiss();
 }
 
 /* Returns -1 if the sandbox did not start. */

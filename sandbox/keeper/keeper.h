@@ -1,6 +1,7 @@
 /*
- * The keeper: the one process that a running sandbox has besides its monitor. It is the monitor's
- * parent, holds the sandbox's lock, enforces its lifetime, and serves commands as control.h says.
+ * The keeper: the process that stays with a running sandbox. It is the monitor's parent, holds the
+ * sandbox's lock, enforces its lifetime, and serves commands as control.h says. It is confined to
+ * the store, and has its starter do what takes more.
  */
 #pragma once
 

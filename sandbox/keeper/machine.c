@@ -6,16 +6,13 @@
 #include "sandbox/cache.h"
 #include "sandbox/host.h"
 #include "sandbox/keeper/agent.h"
-#include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/rest.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/units.h"
 
-/* In the jail, beside the sandbox's own files. */
-#define KERNEL_FILE "vmlinux"
-#define INITRD_FILE "initrd.img"
+/* In the jail. */
 #define NEW_STATE_FILE "new." STATE_FILE
 #define NEW_MEMORY_FILE "new." MEMORY_FILE
 
@@ -50,6 +47,18 @@ static int read_variables(struct machine *machine, struct error *err)
 	return 0;
 }
 
+static int find_installation(struct machine *machine, struct error *err)
+{
+	struct installation *found = &machine->installation;
+
+	if (paths_find_installation(found, err) < 0)
+		return -1;
+	machine->identities =
+		json_pack("{s:o, s:o, s:o}", "monitor", cache_identify(found->vmm), "kernel",
+			  cache_identify(found->kernel), "initrd", cache_identify(found->initrd));
+	return 0;
+}
+
 static void serve_background(struct watch *watch, uint32_t events)
 {
 	loop_run_once(&container_of(watch, struct machine, background_watch)->background, 0);
@@ -59,7 +68,7 @@ int machine_init(struct machine *machine, struct entry *sandbox, struct loop *lo
 		 const sigset_t *interrupts, struct error *err)
 {
 	*machine = (struct machine){ sandbox, loop, .layers_max = LAYERS_MAX_HIGHEST,
-				     .spare_agent_fd = -1 };
+				     .spare_uid = jail_spare_uid(), .spare_agent_fd = -1 };
 	monitor_init(&machine->monitor, interrupts, &machine->background);
 	if (loop_init(&machine->background, err) < 0)
 		return -1;
@@ -71,9 +80,7 @@ int machine_init(struct machine *machine, struct entry *sandbox, struct loop *lo
 		sandbox_number(sandbox, "cpus") - 1 + sandbox_number(sandbox, "memory_mib") / 1024;
 
 	machine->patience_ms = PATIENCE_MS + size * PATIENCE_PER_CPU_OR_GIB_MS;
-	if (read_variables(machine, err) < 0)
-		return -1;
-	return paths_find_installation(&machine->installation, err);
+	return read_variables(machine, err) < 0 ? -1 : find_installation(machine, err);
 }
 
 void machine_kill(struct machine *machine)
@@ -82,30 +89,18 @@ void machine_kill(struct machine *machine)
 	monitor_destroy(&machine->monitor);
 }
 
-static void add_own_file(const struct machine *machine, struct buf *binds, const char *file)
-{
-	monitor_add_bind(binds, "%s/%s:/%s", machine->sandbox->path, file, file);
-}
-
-/* Adds the disks to the files that it may read. It can write only to the top layer. */
-static int start_monitor(struct machine *machine, struct buf *binds, struct error *err)
+/* It can write only to the top layer. */
+static int start_monitor(struct machine *machine, bool will_restore, struct error *err)
 {
 	struct monitor *monitor = &machine->monitor;
-	const struct installation *installation = &machine->installation;
+	const char *program = basename(machine->installation.vmm);
 	const char *top = layers_top(&machine->layers);
 
-	add_own_file(machine, binds, IMAGE_FILE);
-	add_own_file(machine, binds, BLANK_DISK_FILE);
-	for (unsigned int i = 0; i + 1 < machine->layers.count; i++)
-		add_own_file(machine, binds, machine->layers.names[i].file);
 	monitor_set_timeout(monitor, machine->patience_ms);
-	if (jail_create(&monitor->jail, machine->sandbox, basename(installation->vmm), err) < 0 ||
+	if (jail_create(&monitor->jail, machine->sandbox, program, machine->spare_uid, err) < 0 ||
 	    jail_lend(&monitor->jail, machine->sandbox, top, top, err) < 0)
 		return -1;
-
-	AUTO_CLOSE int cgroup_fd = cgroup_open(machine->cgroup);
-
-	return monitor_start(monitor, machine->loop, installation, binds, cgroup_fd, err);
+	return monitor_start(monitor, machine->loop, program, will_restore, err);
 }
 
 static json_t *layer_paths(const struct layers *layers, unsigned int count)
@@ -131,8 +126,8 @@ static json_t *boot_requests(const struct machine *machine)
 			"vcpu_count", (json_int_t)sandbox_number(machine->sandbox, "cpus"),
 			"mem_size_mib", (json_int_t)sandbox_number(machine->sandbox, "memory_mib"),
 		"/boot-source",
-			"kernel_image_path", "/" KERNEL_FILE,
-			"initrd_path", "/" INITRD_FILE,
+			"kernel_image_path", "/" MACHINE_KERNEL,
+			"initrd_path", "/" MACHINE_INITRD,
 			"boot_args", KERNEL_ARGUMENTS " ", host_guest_arguments, " -- " INIT_ARGUMENTS,
 				is_traced ? " --trace" : "",
 		"/drives/image",
@@ -159,12 +154,8 @@ static json_t *boot_requests(const struct machine *machine)
 
 json_t *machine_boot_inputs(const struct machine *machine)
 {
-	const struct installation *installation = &machine->installation;
-
-	return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s?, s:I}", "what", "boot", "requests",
-			 boot_requests(machine), "monitor", cache_identify(installation->vmm),
-			 "kernel", cache_identify(installation->kernel), "initrd",
-			 cache_identify(installation->initrd), "image_id",
+	return json_pack("{s:s, s:o, s:O, s:s?, s:I}", "what", "boot", "requests",
+			 boot_requests(machine), "files", machine->identities, "image_id",
 			 record_text(sandbox_spec(machine->sandbox), "image_id"), "disk_mib",
 			 (json_int_t)sandbox_number(machine->sandbox, "disk_mib"));
 }
@@ -187,16 +178,13 @@ static int configure_and_start(struct machine *machine, struct error *err)
 int machine_boot(struct machine *machine, struct error *err)
 {
 	struct layers *layers = &machine->layers;
-	AUTO_BUF struct buf binds = { 0 };
 
 	sandbox_drop_memory(machine->sandbox);
 	if (layers_recover(machine->sandbox, layers, err) < 0 ||
 	    (layers->count >= machine->layers_max &&
 	     layers_merge(machine->sandbox, layers, layers->count - 1, err) < 0))
 		return -1;
-	monitor_add_bind(&binds, "%s:/" KERNEL_FILE, machine->installation.kernel);
-	monitor_add_bind(&binds, "%s:/" INITRD_FILE, machine->installation.initrd);
-	if (start_monitor(machine, &binds, err) < 0)
+	if (start_monitor(machine, false, err) < 0)
 		return -1;
 	if (configure_and_start(machine, err) < 0 || agent_await(machine, err) < 0)
 		return explain_failed_boot(machine, err);
@@ -206,13 +194,9 @@ int machine_boot(struct machine *machine, struct error *err)
 int machine_restore(struct machine *machine, struct error *err)
 {
 	struct layers *layers = &machine->layers;
-	AUTO_BUF struct buf binds = { 0 };
 
-	add_own_file(machine, &binds, STATE_FILE);
-	add_own_file(machine, &binds, MEMORY_FILE);
 	if (layers_list(machine->sandbox, layers, err) < 0 ||
-	    layers_push(machine->sandbox, layers, err) < 0 ||
-	    start_monitor(machine, &binds, err) < 0)
+	    layers_push(machine->sandbox, layers, err) < 0 || start_monitor(machine, true, err) < 0)
 		return -1;
 
 	json_t *load = json_pack("{s:s, s:{s:s, s:s}, s:[{s:s, s:o, s:s+}], s:b}", "snapshot_path",

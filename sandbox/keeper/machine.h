@@ -6,7 +6,11 @@
 
 #include "sandbox/keeper/monitor.h"
 #include "sandbox/layers.h"
+#include "sandbox/paths.h"
 
+/* In the jail, beside the sandbox's own files. */
+#define MACHINE_KERNEL "vmlinux"
+#define MACHINE_INITRD "initrd.img"
 #define MACHINE_VSOCK_SOCKET "vsock"
 
 struct machine {
@@ -19,6 +23,9 @@ struct machine {
 	uint64_t patience_ms;  /* for a boot, or any other answer of the guest's */
 	uint64_t layers_max;   /* a disk with this many is merged */
 	char cgroup[PATH_MAX]; /* from the hierarchy's root; empty for none */
+	uid_t spare_uid;       /* see jail_spare_uid() */
+	json_t *identities; /* of the installation's files, which a confined keeper cannot look at
+			     */
 
 	struct monitor monitor;
 	struct layers layers;

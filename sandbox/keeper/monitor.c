@@ -1,6 +1,5 @@
 #include "sandbox/keeper/monitor.h"
 
-#include <argz.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -10,7 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "sandbox/child.h"
+#include "sandbox/keeper/starter.h"
 
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 #define PAUSE_MAX_NS (20 * NS_PER_MS)
@@ -18,7 +17,7 @@
 void monitor_kill(struct monitor *monitor)
 {
 	if (monitor->pid)
-		kill(monitor->pid, SIGKILL);
+		starter_kill(monitor->pid);
 	jail_remove(&monitor->jail);
 }
 
@@ -26,7 +25,7 @@ static void reap(struct monitor *monitor)
 {
 	if (!monitor->pid)
 		return;
-	kill(monitor->pid, SIGKILL);
+	starter_kill(monitor->pid);
 	waitpid(monitor->pid, &monitor->status, 0);
 	monitor->pid = 0;
 }
@@ -121,55 +120,22 @@ bool monitor_wait_for_end(struct monitor *monitor)
 	return monitor_wait(monitor, -1, &ignored) < 0 && monitor_has_ended(monitor);
 }
 
-static void list_arguments(struct buf *strings, const struct jail *jail,
-			   const struct installation *installation, const struct buf *binds)
+static int run_jailer(struct monitor *monitor, enum starter_job job, struct error *err)
 {
-	static const char *const fixed[] = {
-		("--id=" JAIL_ID),
-		"--new-pid-ns",
-		"--new-net-ns",
-		"--share-exec-file",
-		"--",
-		"--level=Warn",
-		("--api-sock=/" MONITOR_API_SOCKET),
-	};
+	int ends[2], status;
 
-	monitor_add_argument(strings, "%s", installation->jailer);
-	monitor_add_argument(strings, "--exec-file=%s", installation->vmm);
-	monitor_add_argument(strings, "--chroot-base-dir=%s", jail->base);
-	monitor_add_argument(strings, "--die-with-parent=%d", getpid());
-	if (jail->uid) {
-		monitor_add_argument(strings, "--uid=%u", jail->uid);
-		monitor_add_argument(strings, "--gid=%u", jail->uid);
-	} else {
-		monitor_add_argument(strings, "--rootless");
-	}
-	buf_append(strings, binds->data, binds->length);
-	strings->failed |= binds->failed;
-	ARRAY_FOR_EACH(argument, fixed)
-		monitor_add_argument(strings, "%s", *argument);
-}
-
-static int run_jailer(struct monitor *monitor, const struct buf *strings, int cgroup_fd,
-		      struct error *err)
-{
-	const char *text = (const char *)strings->data;
-	AUTO_BUF struct buf list = { 0 };
-	char **argv = buf_reserve(&list, (argz_count(text, strings->length) + 1) * sizeof(*argv));
-	int ends[2];
-
-	if (!argv || strings->failed)
-		return error_set(err, "there is no memory for the jailer's arguments");
-	argz_extract(text, strings->length, argv);
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return error_errno(err, "cannot create a pipe");
 	monitor->console_fd = ends[0];
 
 	AUTO_CLOSE int writer = ends[1];
-	int status = child_run(argv, writer, cgroup_fd);
+	pid_t pid = starter_order(job, !!monitor->jail.uid,
+				  (struct child_streams){ -1, writer, writer }, err);
 
-	if (status < 0)
-		return error_errno(err, "cannot run %s", argv[0]);
+	if (pid < 0)
+		return -1;
+	if (waitpid(pid, &status, 0) < 0)
+		return error_errno(err, "cannot wait for the jailer");
 	if (!status)
 		return 0;
 	while (read_console(monitor))
@@ -205,18 +171,14 @@ void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct lo
 				     .console_fd = -1 };
 }
 
-int monitor_start(struct monitor *monitor, struct loop *loop,
-		  const struct installation *installation, const struct buf *binds, int cgroup_fd,
-		  struct error *err)
+int monitor_start(struct monitor *monitor, struct loop *loop, const char *program,
+		  bool will_restore, struct error *err)
 {
-	AUTO_BUF struct buf arguments = { 0 };
-
 	monitor->interrupt_fd = signalfd(-1, monitor->interrupts, SFD_CLOEXEC);
 	if (monitor->interrupt_fd < 0)
 		return error_errno(err, "cannot watch for signals");
-	list_arguments(&arguments, &monitor->jail, installation, binds);
-	if (run_jailer(monitor, &arguments, cgroup_fd, err) < 0 ||
-	    adopt_monitor(monitor, basename(installation->vmm), err) < 0)
+	if (run_jailer(monitor, will_restore ? STARTER_RESTORE : STARTER_BOOT, err) < 0 ||
+	    adopt_monitor(monitor, program, err) < 0)
 		return -1;
 	if (watch_start(&monitor->console_watch, loop, monitor->console_fd, EPOLLIN,
 			console_ready) < 0)

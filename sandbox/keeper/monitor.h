@@ -9,11 +9,9 @@
 
 #include <signal.h>
 
-#include "base/buf.h"
 #include "base/loop.h"
 #include "sandbox/keeper/console.h"
 #include "sandbox/keeper/jail.h"
-#include "sandbox/paths.h"
 
 #define MONITOR_API_SOCKET "api.sock"
 
@@ -35,17 +33,9 @@ struct monitor {
 /* From here on, monitor_destroy() can be called. */
 void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct loop *background);
 
-/* Adds to a list of the host's files that a monitor may read. The format gives HOST:JAIL. */
-#define monitor_add_bind(binds, format, ...) \
-	monitor_add_argument(binds, "--ro-bind=" format, __VA_ARGS__)
-/* Strings back to back, each with its NUL. */
-#define monitor_add_argument(strings, ...) \
-	(buf_printf(strings, __VA_ARGS__), buf_append(strings, "", 1))
-
-/* `cgroup_fd` may be -1. The loop reads the console when it runs. */
-MUST_CHECK int monitor_start(struct monitor *monitor, struct loop *loop,
-			     const struct installation *installation, const struct buf *binds,
-			     int cgroup_fd, struct error *err);
+/* `program` is the monitor's file name. The loop reads the console when it runs. */
+MUST_CHECK int monitor_start(struct monitor *monitor, struct loop *loop, const char *program,
+			     bool will_restore, struct error *err);
 /* Kills it and removes its jail, without waiting. */
 void monitor_kill(struct monitor *monitor);
 /* The same, and waits for it. It can then be started again. */

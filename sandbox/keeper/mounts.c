@@ -1,19 +1,17 @@
 #include "sandbox/keeper/mounts.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "base/fd.h"
 #include "base/formats/channel.h"
 #include "base/text.h"
 #include "base/text_list.h"
 #include "sandbox/audit/services.h"
-#include "sandbox/child.h"
-#include "sandbox/files/process.h"
+#include "sandbox/files/server.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/agent.h"
 #include "sandbox/keeper/clients.h"
+#include "sandbox/keeper/starter.h"
 #include "sandbox/mounts.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
@@ -73,40 +71,6 @@ static void take_reports(struct channel *channel)
 		take_report(container_of(channel, struct server, reports), &frame);
 }
 
-/* A fork has the keeper's descriptors, and the environment of whoever ran hutch. */
-static int keep_only(struct child_streams streams, struct error *err)
-{
-	prctl(PR_SET_NAME, "hutch-files");
-	for (char **variable = environ; *variable; variable++)
-		explicit_bzero(*variable, strlen(*variable));
-	if (child_take_streams(streams) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
-		return error_errno(err, "cannot hand the file server its descriptors");
-	return 0;
-}
-
-/* Before any guest is served, the last descriptor gets an error message, empty if all is well. */
-static _Noreturn void become_server(const struct server *server, struct child_streams streams)
-{
-	static struct rules rules;
-	struct files_process process = { .directory = record_text(server->mount, "host"),
-					 .read_only = record_flag(server->mount, "read_only"),
-					 .rules = &rules,
-					 .nodes_max = FILES_NODES_MAX,
-					 .listener_fd = STDIN_FILENO,
-					 .report_fd = STDOUT_FILENO };
-	struct error err = { 0 };
-	bool ready = keep_only(streams, &err) == 0 &&
-		     mounts_load_rules(sandbox_spec(server->keeper->sandbox), server->mount, &rules,
-				       &err) == 0;
-
-	rules_set_top(&rules, process.directory);
-	ready = ready && files_process_confine(&process, &err) == 0;
-	if (fd_write_all(STDERR_FILENO, err.message, strlen(err.message) + 1) == 0 && ready &&
-	    close(STDERR_FILENO) == 0)
-		(void)!files_process_serve(&process, &err);
-	_exit(EXIT_FAILURE);
-}
-
 static int await_server(struct monitor *monitor, int status_fd, struct error *err)
 {
 	char message[sizeof(err->message)] = "";
@@ -118,21 +82,23 @@ static int await_server(struct monitor *monitor, int status_fd, struct error *er
 	return message[0] ? error_set(err, "%s", message) : 0;
 }
 
-static int start_server(struct server *server, uint32_t port, struct error *err)
+static int start_server(struct server *server, uint32_t index, struct error *err)
 {
 	struct monitor *monitor = &server->keeper->machine.monitor;
 	int reports[2] = { -1, -1 }, status[2] = { -1, -1 };
 	char name[32];
 
-	text_format(name, sizeof(name), MACHINE_VSOCK_SOCKET "_%u", port);
+	text_format(name, sizeof(name), MACHINE_VSOCK_SOCKET "_%u", FIRST_PORT + index);
 
 	AUTO_CLOSE int listener_fd = jail_listen(&monitor->jail, name);
 	pid_t pid = -1;
 
 	if (listener_fd >= 0 && pipe2(reports, O_CLOEXEC) == 0 && pipe2(status, O_CLOEXEC) == 0)
-		pid = fork();
-	if (pid == 0)
-		become_server(server, (struct child_streams){ listener_fd, reports[1], status[1] });
+		pid = starter_order(STARTER_FILE_SERVER, index,
+				    (struct child_streams){ listener_fd, reports[1], status[1] },
+				    err);
+	else
+		error_format(err, ERROR_WITH_ERRNO, "cannot start a file server");
 
 	AUTO_CLOSE int reports_fd = reports[0];
 	AUTO_CLOSE int status_fd = status[0];
@@ -140,7 +106,7 @@ static int start_server(struct server *server, uint32_t port, struct error *err)
 	close_fd(&reports[1]);
 	close_fd(&status[1]);
 	if (pid < 0)
-		return error_errno(err, "cannot start a file server");
+		return -1;
 	server->pid = pid;
 	server->reports_fd = take_fd(&reports_fd);
 	if (channel_start(&server->reports, monitor->background, server->reports_fd, take_reports) <
@@ -164,7 +130,7 @@ int mounts_start(struct keeper *keeper, struct error *err)
 		if (!record_text(mount, "host") || !record_text(mount, "guest"))
 			return error_set(err, "the record of the sandbox's mounts is damaged");
 		servers[i] = (struct server){ keeper, mount };
-		if (start_server(&servers[i], FIRST_PORT + i, err) < 0)
+		if (start_server(&servers[i], i, err) < 0)
 			return error_prefix(err, "cannot mount %s", record_text(mount, "host"));
 		buf_append_le(&list, FIRST_PORT + i, FRAME_WORD);
 		buf_append_le(&list, record_flag(mount, "read_only"), FRAME_WORD);
@@ -178,7 +144,7 @@ void mounts_stop(struct keeper *keeper)
 	ARRAY_FOR_EACH(server, servers) {
 		if (!server->pid)
 			continue;
-		kill(server->pid, SIGKILL);
+		starter_kill(server->pid);
 		waitpid(server->pid, NULL, 0);
 		/* What it had reported is still in the pipe. */
 		while (server->reports.watch.loop && !server->reports.in_ended)

@@ -152,7 +152,7 @@ static int open_port(uint16_t host_port, uint16_t guest_port)
 	return 0;
 }
 
-int publish_start(struct keeper *keeper, struct error *err)
+int publish_open(struct keeper *keeper, struct error *err)
 {
 	const json_t *list = json_object_get(sandbox_spec(keeper->sandbox), "publish");
 
@@ -168,7 +168,7 @@ int publish_start(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
-void publish_stop(struct keeper *keeper)
+void publish_cut(struct keeper *keeper)
 {
 	for (struct visit *next, *visit = LIST_FIRST(&publish.visits); visit; visit = next) {
 		next = LIST_NEXT(visit, link);
@@ -177,6 +177,10 @@ void publish_stop(struct keeper *keeper)
 		else
 			release(visit);
 	}
+}
+
+void publish_close(void)
+{
 	for (struct port *next, *port = LIST_FIRST(&publish.ports); port; port = next) {
 		next = LIST_NEXT(port, link);
 		watch_stop(&port->listener);

@@ -3,5 +3,8 @@
 
 #include "sandbox/keeper/keeper.h"
 
-MUST_CHECK int publish_start(struct keeper *keeper, struct error *err);
-void publish_stop(struct keeper *keeper);
+/* While the keeper is still in the host's network. Clients wait until its loop runs. */
+MUST_CHECK int publish_open(struct keeper *keeper, struct error *err);
+/* Ends the connections to a monitor that is about to go. */
+void publish_cut(struct keeper *keeper);
+void publish_close(void);

@@ -90,13 +90,14 @@ static int replace_monitor(struct keeper *keeper, struct error *err)
 	return set_paused(keeper, keeper->is_paused, err);
 }
 
-/* The request brings the directory of the client's draft, which also gets the sandbox's record. */
+/* The request names the client's draft, which also gets the sandbox's record. */
 static int on_save(struct keeper *keeper, struct request *request, struct error *err)
 {
 	struct machine *machine = &keeper->machine;
 	AUTO_ENTRY struct entry draft = { 0 };
 
-	if (entry_borrow(&draft, ENTRY_SNAPSHOT, request->fd, err) < 0)
+	if (entry_borrow(&draft, ENTRY_SNAPSHOT, record_text(request->message, "draft") ?: "",
+			 err) < 0)
 		return -1;
 	/* What the guest has yet to report belongs in this log, and not in those of its clones. */
 	trace_settle(keeper);
@@ -117,7 +118,7 @@ static const struct {
 } handlers[] = {
 	{ "dial", on_dial },	 { "pause", on_pause },
 	{ "ping", on_ping },	 { "policy", egress_change_policy },
-	{ "resume", on_resume }, { "save", on_save },
+	{ "resume", on_resume }, { "save_to", on_save },
 	{ "settle", on_settle },
 };
 

@@ -8,7 +8,6 @@
 
 struct request {
 	const json_t *message;
-	int fd; /* that came with it, or -1 */
 
 	json_t *reply; /* an object, for the handler to add to */
 	int reply_fd;  /* to be sent with it and closed, or -1 */

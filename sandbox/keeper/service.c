@@ -15,7 +15,7 @@ static int assign_identity(struct keeper *keeper, struct error *err)
 /* In the order in which they start. */
 static const struct service services[] = {
 	{ egress_start, egress_stop },
-	{ publish_start, publish_stop },
+	{ NULL, publish_cut },
 	{ assign_identity },
 	{ mounts_start, mounts_stop },
 	/* It waits for the guest, so it stops first: no command is to see the others go. */
@@ -25,7 +25,7 @@ static const struct service services[] = {
 int services_start(struct keeper *keeper, struct error *err)
 {
 	ARRAY_FOR_EACH(service, services)
-		if (service->start(keeper, err) < 0)
+		if (service->start && service->start(keeper, err) < 0)
 			return explain_loss(&keeper->machine, err);
 	return 0;
 }

@@ -4,10 +4,9 @@
 #include "sandbox/keeper/keeper.h"
 
 struct service {
-	/* After a boot or a restore. Failure ends the sandbox. */
+	/* After a boot or a restore. Failure ends the sandbox. It may be NULL. */
 	int (*start)(struct keeper *keeper, struct error *err);
-	/* Before the monitor is destroyed, even if the service was never started. It may be NULL.
-	 */
+	/* Before the monitor is destroyed, even if the service was never started. So may this. */
 	void (*stop)(struct keeper *keeper);
 };
 

@@ -1,18 +1,15 @@
 #include "sandbox/keeper/warm.h"
 
-#include "sandbox/blank_disk.h"
 #include "sandbox/cache.h"
 #include "sandbox/keeper/agent.h"
-#include "sandbox/record.h"
+#include "sandbox/keeper/starter.h"
 #include "sandbox/sandbox.h"
 
 static int boot_blank(struct machine *machine, struct error *err)
 {
-	struct entry *sandbox = machine->sandbox;
-
 	machine_kill(machine);
-	layers_delete(sandbox);
-	if (blank_disk_add(sandbox, sandbox_number(sandbox, "disk_mib"), err) < 0)
+	layers_delete(machine->sandbox);
+	if (starter_order(STARTER_BLANK_DISK, 0, STARTER_NO_STREAMS, err) < 0)
 		return -1;
 	return machine_boot(machine, err);
 }

@@ -50,11 +50,24 @@ def lacks(program):
     return missing
 
 
+def is_program(path):
+    return path.is_file() and path.name != "vmlinux" and path.read_bytes().startswith(b"\x7fELF")
+
+
+def with_records(program):
+    """One that is installed stripped has a twin, with the same build id."""
+    twin = program.with_name(program.name + "-unstripped")
+    if not twin.exists():
+        return program
+    assert len({re.search(r"Build ID: \w+", readelf(it, "-n"))[0] for it in (program, twin)}) == 1
+    return twin
+
+
 def test_every_installed_program_has_every_defence():
-    installed = [Path(path) for path in introspect("installed") if Path(path).parent == BUILD]
-    programs = [*installed, BUILD / "guest/hutch-init"]
-    assert {"hutch", "hutch-vmm", "hutch-jailer", "hutch-gateway"} <= {p.name for p in programs}
-    assert {program.name: lacks(program) for program in programs if lacks(program)} == {}
+    programs = filter(is_program, map(Path, introspect("installed")))
+    found = {program.name: lacks(with_records(program)) for program in programs}
+    assert found == dict.fromkeys(["hutch", "hutch-vmm", "hutch-jailer", "hutch-gateway",
+                                   "hutch-import", "hutch-init", "hutch-lab", "lab-init"], set())
 
 
 def test_every_source_is_fortified():
@@ -70,12 +83,17 @@ def test_every_source_is_fortified():
     (["-Wl,-z,lazy"], "full RELRO"),
     (["-Wl,-z,norelro"], "full RELRO"),
     (["-Wl,-z,execstack"], "non-executable stack"),
+    (['-DEXTRA=asm(".pushsection .wx,\\"awx\\"; .byte 0; .popsection");'], "read-only code"),
     (["-fno-stack-protector"], "stack protector"),
     (["-U_FORTIFY_SOURCE"], "fortify"),
     (["-U_FORTIFY_SOURCE", "-fno-stack-protector", "-static-pie"], "fortify,stack protector"),
 ])
 def test_program_without_a_defence_is_found_out(tmp_path, flags, defence):
-    source = '#include <stdio.h>\nint main(int count, char **v) { return printf("%d", count); }'
+    source = """#include <stdio.h>
+        #ifdef EXTRA
+        EXTRA
+        #endif
+        int main(int count, char **v) { return printf("%d", count); }"""
     subprocess.run(["cc", "-xc", "-", "-o", tmp_path / "program", "-g", "-O2", "-fPIE", PROTECTOR,
                     FORTIFY, "-Wl,-z,relro,-z,now", *flags], input=source, text=True, check=True)
     assert lacks(tmp_path / "program") == set(defence.split(",") if defence else [])

@@ -14,10 +14,10 @@ from tempfile import TemporaryFile
 import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
-from harness.bare import BARE_KERNEL
 from harness.hutch import Hutch, plant
-from harness.liar import (ESCAPES, HELLO, STARTED, SUCCESS, Agent, Keeper, change_frame,
-                          command_frame, garbage, peak_memory_kib, say, tree_frames)
+from harness.liar import (ESCAPES, HELLO, OK, STARTED, SUCCESS, Keeper, change_frame,
+                          command_frame, creating_with_agent, garbage, install_guest_with_no_agent,
+                          peak_memory_kib, say, tree_frames)
 from harness.monitor import DEADLINE_S, wait_until
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -147,35 +147,17 @@ def test_time_limit_holds_against_an_agent_that_never_stops_talking(lone_hutch):
             assert process.wait(DEADLINE_S) == 124
 
 
-def initrd_named(name):
-    """An archive whose one file is empty."""
-    fields = [0] * 11 + [len(name) + 1, 0]
-    return (b"070701" + b"".join(b"%08x" % field for field in fields) + name).ljust(512, b"\0")
-
-
 @contextlib.contextmanager
 def creating(hutch, *answers):
-    """The guest turns the keeper away until the stand-in has taken the place of its socket."""
-    # The audit's own connection would take one of the answers, at a moment of its choosing.
-    with hutch.start("create", "--cold", "--no-process-audit", "--name=liar") as process:
-        def find_socket():
-            assert process.poll() is None, process.stderr.read()
-            return list(hutch.home.glob("sandboxes/liar/jail/*/*/root/vsock"))
-
-        with Agent(*wait_until(find_socket, "the monitor's socket"), answers):
-            stderr = process.communicate(timeout=DEADLINE_S)[1]
-            assert OWN_WORDS.fullmatch(stderr), stderr
-            yield process.returncode, stderr
+    with creating_with_agent(hutch, "liar", answers) as (code, stderr):
+        assert OWN_WORDS.fullmatch(stderr), stderr
+        yield code, stderr
 
 
 @pytest.fixture
 def hutch_with_no_agent(hutch):
-    hutch.install({"guest/vmlinux": BARE_KERNEL.read_bytes(),
-                   "guest/initrd.img": initrd_named(b'bare="vsock-accept 1"')})
+    install_guest_with_no_agent(hutch)
     return hutch
-
-
-OK = b"OK 1\n"
 
 
 @pytest.mark.linux

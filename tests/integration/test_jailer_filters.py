@@ -13,7 +13,8 @@ import pytest
 
 from harness.monitor import BUILD
 
-POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "files", "gateway"]
+POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "files", "gateway", "keeper",
+            "layout", "importer"]
 JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
 RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP}
 

@@ -62,8 +62,9 @@ static int inflate_to_scratch(struct bundle *bundle, struct error *err)
 	const void *data;
 	ssize_t length;
 
-	if (!stream || start_scratch(bundle, &bundle->whole, err) < 0)
+	if (!stream)
 		return -1;
+	bundle->whole = bundle->spare;
 	while ((length = stream_read(stream, &data, err)) > 0)
 		if (add_to_scratch(&bundle->whole, data, length, err) < 0)
 			return -1;
@@ -81,6 +82,8 @@ int bundle_open(struct bundle *bundle, int fd, struct error *err)
 	bundle->whole.size = status.st_size;
 	if (bundle->is_directory)
 		return 0;
+	if (start_scratch(bundle, &bundle->spare, err) < 0)
+		return -1;
 	if (!S_ISREG(status.st_mode))
 		return copy_to_scratch(bundle, fd, err);
 	if (bundle->whole.size > IMAGE_MAX_BYTES)

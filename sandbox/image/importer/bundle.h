@@ -11,13 +11,17 @@ struct bundle {
 	bool is_directory;
 	bool is_compressed;
 	struct blob whole; /* of a directory, only the descriptor */
+	struct blob spare; /* an empty scratch file, to inflate it into */
 	json_t *members;   /* by path: [offset, size], or the path that a link leads to */
 	struct buf opened; /* descriptors */
 };
 
 #define AUTO_BUNDLE CLEANUP(bundle_close)
 
-/* Borrows the descriptor. What cannot be read twice is copied to a scratch file first. */
+/*
+ * Borrows the descriptor. What cannot be read twice is copied to a scratch file first. It parses
+ * nothing, and after it no file is opened but those in a directory.
+ */
 MUST_CHECK int bundle_open(struct bundle *bundle, int fd, struct error *err);
 /*
  * Lists an archive's members, for the functions below. With `may_be_root`, it gives up and lists

@@ -1,10 +1,12 @@
 /*
  * hutch-import: all the code that parses an image, which is hostile. It is a program of its own so
- * that a crash is only a failed import, and so that hutch need not load its libraries.
+ * that a crash is only a failed import, so that it can be confined, and so that hutch need not load
+ * its libraries.
  */
 #include <stdio.h>
 
 #include "base/text.h"
+#include "jailer/confine.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/image/importer/manifest.h"
 #include "sandbox/image/importer/protocol.h"
@@ -39,13 +41,27 @@ static void print_progress(unsigned int percent)
 	fprintf(stderr, IMPORTER_PROGRESS "%u\n", percent);
 }
 
+/* A layout's manifests name its files, so those have to be read before the last file is opened. */
+static int open_confined(struct manifest *manifest, struct bundle *bundle, const char *kind,
+			 const char *tag, struct error *err)
+{
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+	confine_environment("HUTCH_");
+	json_object_seed(0);
+	if (bundle_open(bundle, STDIN_FILENO, err) < 0 ||
+	    confine_thread(bundle->is_directory ? CONFINE_IMPORTER_LAYOUT : CONFINE_IMPORTER, err) <
+		    0 ||
+	    read_manifest(manifest, bundle, kind, tag, err) < 0)
+		return -1;
+	return bundle->is_directory ? confine_thread(CONFINE_IMPORTER, err) : 0;
+}
+
 static int import(const char *kind, const char *tag, struct error *err)
 {
 	AUTO_BUNDLE struct bundle bundle = { 0 };
 	AUTO_MANIFEST struct manifest manifest = { 0 };
 
-	if (bundle_open(&bundle, STDIN_FILENO, err) < 0 ||
-	    read_manifest(&manifest, &bundle, kind, tag, err) < 0 ||
+	if (open_confined(&manifest, &bundle, kind, tag, err) < 0 ||
 	    merge_layers(manifest.layers, manifest.layer_count, STDOUT_FILENO, print_progress,
 			 err) < 0)
 		return -1;

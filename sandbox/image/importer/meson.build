@@ -1,4 +1,5 @@
 importer_deps = [
+  confine_dep,
   relay_dep,
   dependency('jansson'),
   dependency('libarchive'),

@@ -9,7 +9,10 @@ import threading
 from pathlib import Path
 
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, Tree, entry, frame, words
+from harness.bare import BARE_KERNEL
+from harness.monitor import DEADLINE_S, wait_until
 
+OK = b"OK 1\n"
 HELLO = frame(Frame.HELLO, MAGIC + words(2))
 STARTED = HELLO + frame(Frame.STARTED, words(2))
 SUCCESS = frame(Frame.EXITED, words(0))
@@ -136,3 +139,28 @@ class Agent(Server):
     def serve(self, stream):
         stream.recv(len(b"CONNECT 1024\n"), socket.MSG_WAITALL)
         say(stream, next(self.answers, b""))
+
+
+def initrd_named(name):
+    """An archive whose one file is empty."""
+    fields = [0] * 11 + [len(name) + 1, 0]
+    return (b"070701" + b"".join(b"%08x" % field for field in fields) + name).ljust(512, b"\0")
+
+
+def install_guest_with_no_agent(hutch):
+    hutch.install({"guest/vmlinux": BARE_KERNEL.read_bytes(),
+                   "guest/initrd.img": initrd_named(b'bare="vsock-accept 1"')})
+
+
+@contextlib.contextmanager
+def creating_with_agent(hutch, name, answers, *options):
+    """That guest turns the keeper away until the stand-in has taken the place of its socket."""
+    # The audit's own connection would take one of the answers, at a moment of its choosing.
+    with hutch.start("create", "--cold", "--no-process-audit", "--name", name, *options) as process:
+        def find_socket():
+            assert process.poll() is None, process.stderr.read()
+            return list(hutch.home.glob(f"sandboxes/{name}/jail/*/*/root/vsock"))
+
+        with Agent(*wait_until(find_socket, "the monitor's socket"), answers):
+            stderr = process.communicate(timeout=DEADLINE_S)[1]
+            yield process.returncode, stderr
