@@ -9,7 +9,10 @@ from pathlib import Path
 
 from bench.monitors import FIRECRACKER, QEMU_MICROVM, Monitor
 from bench.process import kib_in
-from bench.snapshots import Vm
+from bench.starts import first_reply
+
+# Instructions enough to check the architecture and allow every call.
+EMPTY_FILTER_MAX = 8
 
 
 def output(*command: str) -> str:
@@ -26,25 +29,23 @@ def describe_host() -> str:
             f"with {back_ends or 'kvm'}, files on {file_system}")
 
 
-def count_filters(status: Path) -> int:
-    return int(re.findall(r"^Seccomp_filters:\s*(\d+)", status.read_text(), re.M)[0])
-
-
-def installs_a_filter(monitor: Monitor) -> bool:
-    with (tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp") as directory,
-          Vm(Path(directory), "vm", monitor) as vm):
-        vm.request("PUT", "/machine-config", vcpu_count=1, mem_size_mib=128)
-        counts = map(count_filters, Path(f"/proc/{vm.pid}/task").glob("*/status"))
-        return max(counts) > count_filters(Path("/proc/self/status"))
+def filter_length(monitor: Monitor) -> int:
+    """Of the longest seccomp filter that it installs before its first reply."""
+    with tempfile.TemporaryDirectory(prefix="hutch-bench-", dir="/tmp") as directory:
+        trace = Path(directory, "trace")
+        first_reply(["strace", "-fD", f"-o{trace}", "-etrace=seccomp,prctl", monitor.program,
+                     "--api-sock"], trace.parent)
+        return max(map(int, re.findall(r"{len=(\d+)", trace.read_text())), default=0)
 
 
 def describe_build(monitor: Monitor) -> str:
     """Firecracker's releases are static, on musl. Built on glibc, it has an empty filter."""
     headers = output("readelf", "--program-headers", "--notes", monitor.program)
+    is_empty = filter_length(monitor) <= EMPTY_FILTER_MAX
     return ", ".join((output(monitor.program, "--version").splitlines()[0],
                       "with shared libraries" if "INTERP" in headers else "static",
                       "on glibc" if "NT_GNU_ABI_TAG" in headers else "not on glibc",
-                      f"with {'a' if installs_a_filter(monitor) else 'no'} seccomp filter"))
+                      f"with {'an empty' if is_empty else 'a'} seccomp filter"))
 
 
 def describe_setting() -> dict[str, str]:

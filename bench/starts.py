@@ -29,9 +29,22 @@ HUTCH_SHARED = replace(HUTCH, name="hutch, --share-exec-file")
 JAILED = (HUTCH, HUTCH_SHARED, *([FIRECRACKER] if FIRECRACKER.jailer else []))
 
 
-def spawn_to_api(monitor: Monitor, directory: Path) -> float:
+def first_reply(command: list[str], directory: Path) -> float:
+    """The socket's path ends the command."""
     path = directory / "api.sock"
-    return time_of([monitor.program, "--api-sock", str(path)], connect(path), request("GET", "/"))
+    return time_of([*command, str(path)], connect(path), request("GET", "/"))
+
+
+def spawn_to_api(monitor: Monitor, directory: Path, *flags: str) -> float:
+    return first_reply([monitor.program, *flags, "--api-sock"], directory)
+
+
+def spawn_to_api_unfiltered(directory: Path) -> float:
+    return spawn_to_api(HUTCH, directory, "--no-seccomp")
+
+
+def api_floor(directory: Path) -> float:
+    return first_reply([str(BUILD / "bench/api-floor")], directory)
 
 
 def floor(step: str, directory: Path) -> float:
