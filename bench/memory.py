@@ -9,6 +9,8 @@ from bench.process import TIMEOUT_S, BenchError, Process
 
 MEMORY_MIB = 256
 FRAME_SIZE = 1514
+# Firecracker reads its TAP only when the guest has room for the largest frame.
+RECEIVE_SIZE = 65 << 10
 STREAM_SIZE = 64 << 10
 TAP = "bench0"
 
@@ -42,7 +44,7 @@ def resident_outside_ram(process: Process) -> tuple[int, int]:
 
 def resident_memory(monitor: Monitor, directory: Path) -> tuple[int, int]:
     """After the guest has moved data through each device, and halted."""
-    script = [f"blk-read 0 0 {SCRATCH} {1 << 20}", f"net-receive {SCRATCH} {FRAME_SIZE}",
+    script = [f"blk-read 0 0 {SCRATCH} {1 << 20}", f"net-receive {SCRATCH} {RECEIVE_SIZE}",
               f"net-send {SCRATCH} {FRAME_SIZE}"]
     script += ["vsock-dial 1", "halt"] if monitor.has_vsock else ["halt"]
     machine = Machine(BARE, f'bare="{"; ".join(script)}"', MEMORY_MIB, ROOTFS, TAP,
