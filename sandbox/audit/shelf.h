@@ -3,8 +3,15 @@
 
 #include "sandbox/audit/log.h"
 
-/* Their ids, by name and then by age. With a `name`, only the logs of that name or id. */
-MUST_CHECK int audit_list(const char *name, struct store_names *ids, struct error *err);
+struct audit_range {
+	size_t first, end;
+};
+
+/* Their ids, by name and then by age. */
+MUST_CHECK int audit_list(struct store_names *ids, struct error *err);
+/* Where such a list has the logs of a name or an id, or all for NULL. Fails if it has none. */
+MUST_CHECK int audit_select(const struct store_names *ids, const char *name,
+			    struct audit_range *range, struct error *err);
 /* What a user means by a name: the log of the sandbox that has it, or else of the last that had. */
 MUST_CHECK int audit_find(const char *name, char id[AUDIT_ID_SIZE], struct error *err);
 

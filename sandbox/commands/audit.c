@@ -141,17 +141,18 @@ static int ls(const struct settings *settings, struct error *err)
 	AUTO_NAMES struct store_names ids = { 0 };
 	int id_width = strlen("ID");
 	size_t printed = 0;
+	struct audit_range range;
 	struct facts facts;
 
-	if (audit_list(settings->operands[0], &ids, err) < 0)
+	if (audit_list(&ids, err) < 0 || audit_select(&ids, settings->operands[0], &range, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ids.count; i++)
+	for (size_t i = range.first; i < range.end; i++)
 		id_width = MAX(id_width, (int)strlen(store_name(&ids, i)));
 	if (settings->json)
 		putchar('[');
 	else if (!settings->quiet)
 		printf("%-*s  %-7s  %-20s  SANDBOX\n", id_width, "ID", "SIZE", "WRITTEN");
-	for (size_t i = 0; i < ids.count; i++) {
+	for (size_t i = range.first; i < range.end; i++) {
 		const char *id = store_name(&ids, i);
 
 		if (settings->quiet && !settings->json) {
@@ -176,15 +177,16 @@ static uint64_t age_ms(const struct stat *status)
 	return (now_ns - MIN(now_ns, written_ns)) / NS_PER_MS;
 }
 
-static int prune_named(const char *name, uint64_t min_age_ms, struct error *err)
+static int prune_named(const struct store_names *ids, const char *name, uint64_t min_age_ms,
+		       struct error *err)
 {
-	AUTO_NAMES struct store_names ids = { 0 };
+	struct audit_range range;
 	struct facts facts;
 
-	if (audit_list(name, &ids, err) < 0)
+	if (audit_select(ids, name, &range, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ids.count; i++) {
-		const char *id = store_name(&ids, i);
+	for (size_t i = range.first; i < range.end; i++) {
+		const char *id = store_name(ids, i);
 
 		if (!gather_facts(id, &facts) || age_ms(&facts.status) < min_age_ms)
 			continue;
@@ -201,13 +203,16 @@ static int prune_named(const char *name, uint64_t min_age_ms, struct error *err)
 
 static int prune(const struct settings *settings, struct error *err)
 {
+	AUTO_NAMES struct store_names ids = { 0 };
 	int code = EXIT_SUCCESS;
 	struct error failure;
 
+	if (audit_list(&ids, err) < 0)
+		return -1;
 	if (!settings->operand_count)
-		return prune_named(NULL, settings->age_ms, err);
+		return prune_named(&ids, NULL, settings->age_ms, err);
 	for (char **name = settings->operands; *name; name++) {
-		if (prune_named(*name, settings->age_ms, &failure) < 0) {
+		if (prune_named(&ids, *name, settings->age_ms, &failure) < 0) {
 			command_report(&failure);
 			code = EXIT_HUTCH_FAILED;
 		}
