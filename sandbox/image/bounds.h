@@ -1,4 +1,4 @@
-/* What an image may not exceed. docs/images.md states these. */
+/* What an image may not exceed. docs/limits.md states these. */
 #pragma once
 
 #include "base/compiler.h"
@@ -11,6 +11,8 @@
 #define IMAGE_MAX_ENTRIES 5000000
 /* Their names, link targets and extended attributes. */
 #define IMAGE_MAX_METADATA_MIB 1024
+/* In one directory of the result, where mksquashfs compares each name with all before it. */
+#define IMAGE_MAX_WIDTH 250000
 /* Files in an image's archive, where each layer is one. */
 #define IMAGE_MAX_MEMBERS 20000
 /* An index, a manifest or a configuration; and the part of the last that is kept. */

@@ -43,12 +43,13 @@ static const char *const tar_argv[] = {
  * This is sqfstar by another name, under which version 4.5 can be given a level.
  *
  * A guest inflates a whole block to read any of it, so blocks are small and no two files share one.
- * The tables that every lookup reads are not compressed at all.
+ * The tables that every lookup reads are not compressed at all. The search for duplicates would
+ * compare each file with all that are as long, which takes time in the square of their number.
  */
 static const char *const mksquashfs_argv[] = {
 	"mksquashfs", "-", IMAGE_FILE, "-tar", "-comp", "zstd", "-Xcompression-level", "3",
 	"-b", "64K", "-no-fragments", "-noI", "-noX", "-root-mode", "755", "-mem", "128M",
-	"-exit-on-error", "-quiet", "-no-progress", NULL
+	"-no-duplicates", "-exit-on-error", "-quiet", "-no-progress", NULL
 };
 /* clang-format on */
 

@@ -104,9 +104,26 @@ static int write_name(struct merge *merge, const struct name *name, struct error
 				name == inode->names ? NULL : tree_path(inode->names, first), err);
 }
 
+static int check_width(const struct inode *directory, struct error *err)
+{
+	size_t count = 0;
+	char path[PATH_MAX];
+
+	for (const struct name *name = directory->children; name; name = name->sibling)
+		count += name->inode != NULL;
+	if (count > IMAGE_MAX_WIDTH)
+		return error_set(err, "directory '/%.200s' has more entries than the limit of %d",
+				 directory->names->directory ? tree_path(directory->names, path) :
+							       "",
+				 IMAGE_MAX_WIDTH);
+	return 0;
+}
+
 /* Writes all but the regular files, and gives each inode that is left its list of names. */
 static int write_skeleton(struct merge *merge, const struct inode *directory, struct error *err)
 {
+	if (check_width(directory, err) < 0)
+		return -1;
 	for (struct name *name = directory->children; name; name = name->sibling) {
 		struct inode *inode = name->inode;
 
