@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define ID_LENGTH_MAX (MEMBER_SIZE(struct log_settings, instance_id) - 1)
+#define PAYLOAD_MAX_DEFAULT 51200
 
 static int option_id(void *field, const char *value, struct error *err)
 {
@@ -80,7 +81,7 @@ int flags_parse(struct flags *flags, int argc, char *argv[], struct error *err)
 	*flags = (struct flags){
 		.id = "anonymous-instance",
 		.api_socket = "/run/firecracker.socket",
-		.payload_max = 51200,
+		.payload_max = PAYLOAD_MAX_DEFAULT,
 		.metadata_max = NOT_GIVEN,
 	};
 

@@ -172,7 +172,11 @@ json_t *json_read_file(const char *kind, const char *path, size_t size_max, stru
 	AUTO_BUF struct buf file = { 0 };
 
 	if (file_read(AT_FDCWD, path, size_max, &file) < 0) {
-		error_errno(err, "cannot read the %s %s", kind, path);
+		if (errno == EFBIG)
+			error_set(err, "the %s %s is larger than the limit of %zu bytes", kind,
+				  path, size_max);
+		else
+			error_errno(err, "cannot read the %s %s", kind, path);
 		return NULL;
 	}
 

@@ -15,7 +15,8 @@
 
 /* Patience is counted in ticks, not read off a clock, so that a pause of the VM uses up none. */
 #define TICK_MS 10
-#define ANSWER_TICKS (2000 / TICK_MS)
+#define ANSWER_TIMEOUT_MS 2000
+#define ANSWER_TICKS (ANSWER_TIMEOUT_MS / TICK_MS)
 #define LISTENER_REST_MS 100
 
 /*

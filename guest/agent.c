@@ -27,7 +27,8 @@ static int store_string(struct buf *strings, const struct frame *frame, struct e
 	if (memchr(frame->payload, '\0', frame->length))
 		return error_set(err, "it holds a NUL");
 	if (strings->length + frame->length >= STRINGS_MAX)
-		return error_set(err, "the command is too long");
+		return error_set(err, "the command is too long: the limit is %d MiB",
+				 (int)(STRINGS_MAX / MIB));
 	buf_append(strings, frame->payload, frame->length);
 	buf_append(strings, "", 1);
 	return strings->failed ? error_set(err, "there is no memory for it") : 0;

@@ -9,7 +9,6 @@
 
 #define SOCKET_NAME "control"
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC)
-#define MESSAGE_MAX (128 * KIB)
 
 /* The directory's own path may be far longer than an address can be. */
 static struct sockaddr_un address_in(int dir_fd)
@@ -57,7 +56,7 @@ int control_send(int fd, const json_t *message, int passed_fd)
 {
 	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
 
-	if (!text || strlen(text) > MESSAGE_MAX) {
+	if (!text || strlen(text) > CONTROL_MESSAGE_MAX) {
 		errno = text ? EMSGSIZE : ENOMEM;
 		return -1;
 	}
@@ -66,9 +65,9 @@ int control_send(int fd, const json_t *message, int passed_fd)
 
 json_t *control_receive(int fd, int *passed_fd)
 {
-	AUTO_FREE char *text = malloc(MESSAGE_MAX);
+	AUTO_FREE char *text = malloc(CONTROL_MESSAGE_MAX);
 	_Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof(int))];
-	struct iovec data = { text, MESSAGE_MAX };
+	struct iovec data = { text, CONTROL_MESSAGE_MAX };
 	struct msghdr packet = { .msg_iov = &data,
 				 .msg_iovlen = 1,
 				 .msg_control = space,

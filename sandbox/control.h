@@ -9,13 +9,15 @@
 
 #include "base/compiler.h"
 
+#define CONTROL_MESSAGE_MAX (128 * KIB)
+
 /* These take the sandbox's directory. Listening replaces the socket of an earlier keeper. */
 MUST_CHECK int control_listen(int dir_fd);
 MUST_CHECK int control_connect(int dir_fd);
 void control_unlink(int dir_fd);
 MUST_CHECK int control_pair(int ends[2]);
 
-/* Never waits. `passed_fd` may be -1. */
+/* Never waits. `passed_fd` may be -1. A message over the limit is EMSGSIZE. */
 MUST_CHECK int control_send(int fd, const json_t *message, int passed_fd);
 /* NULL at the end of the connection. `*passed_fd` is the caller's to close, or -1. */
 MUST_CHECK json_t *control_receive(int fd, int *passed_fd);

@@ -20,6 +20,7 @@
 #define MEMORY_DEFAULT_MIB 512
 /* With much less, the kernel dies before it has a console to say so on. */
 #define MEMORY_MIN_MIB 48
+#define MEMORY_MAX_MIB (4 * MIB) /* the monitor's */
 #define DISK_DEFAULT_MIB 10240
 /* Any less has no room for a journal. */
 #define DISK_MIN_MIB 16
@@ -51,6 +52,9 @@ static int set_memory(void *field, const char *value, struct error *err)
 	if (*(uint64_t *)field < MEMORY_MIN_MIB)
 		return error_set(err, "%s is too little: a guest needs %dM to boot", value,
 				 MEMORY_MIN_MIB);
+	if (*(uint64_t *)field > MEMORY_MAX_MIB)
+		return error_set(err, "%s is too much: a guest can have at most %" PRIu64 "T",
+				 value, MEMORY_MAX_MIB / MIB);
 	return 0;
 }
 

@@ -11,7 +11,6 @@
 #include "sandbox/guest_text.h"
 
 #define RECORD_DRAFT RECORD_FILE ".partial"
-#define RECORD_SIZE_MAX (4 * MIB)
 
 json_t *record_now(void)
 {
@@ -63,7 +62,7 @@ int record_write(int dir_fd, const json_t *record, bool durably)
 	AUTO_FREE char *text = json_dumps(record, JSON_INDENT(2));
 
 	if (!text || strlen(text) >= RECORD_SIZE_MAX) {
-		errno = text ? EFBIG : ENOMEM;
+		errno = text ? EMSGSIZE : ENOMEM;
 		return -1;
 	}
 

@@ -8,6 +8,7 @@
 /* Raise it when an earlier release would misread a record, or the files that it describes. */
 #define RECORD_VERSION 1
 #define RECORD_FILE "record.json"
+#define RECORD_SIZE_MAX (4 * MIB)
 
 /* One with "version" and "created". */
 MUST_CHECK json_t *record_new(void);
@@ -16,7 +17,7 @@ MUST_CHECK json_t *record_now(void);
 
 /* Refuses one from a later release. */
 MUST_CHECK json_t *record_read(int dir_fd, struct error *err);
-/* Replaces the file all at once. Fails with errno. */
+/* Replaces the file all at once. Fails with errno, which is EMSGSIZE for one over the limit. */
 MUST_CHECK int record_write(int dir_fd, const json_t *record, bool durably);
 
 /* A member that is missing, or of another type, reads as NULL, 0 or false. */

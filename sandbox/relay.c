@@ -477,6 +477,15 @@ static void converse(struct relay *relay)
 	finish(relay, RELAY_CANCELLED, AGENT_FAILURE_OTHER);
 }
 
+/* Linux takes no longer string than a frame does, but an image may hold one. */
+static bool fit_in_frames(const char *const *texts)
+{
+	for (; texts && *texts; texts++)
+		if (strlen(*texts) > FRAME_PAYLOAD_MAX)
+			return false;
+	return true;
+}
+
 struct relay_result relay_run(struct loop *loop, int fd, const struct relay_command *command,
 			      struct error *err)
 {
@@ -486,9 +495,14 @@ struct relay_result relay_run(struct loop *loop, int fd, const struct relay_comm
 		.command = command, .loop = loop, .err = err, .screen_fd = screen_fd
 	};
 
-	if (signal_fd < 0 || (command->terminal_streams && screen_fd < 0) ||
-	    watch_start(&relay.signals, loop, signal_fd, EPOLLIN, signal_ready) < 0 ||
-	    channel_start(&relay.channel, loop, fd, channel_progressed) < 0)
+	if (!fit_in_frames((const char *const *)command->argv) ||
+	    !fit_in_frames(command->variables))
+		fail(&relay, RELAY_FAILED, ERROR_PLAIN,
+		     "an argument or a variable is longer than the limit of %d KiB",
+		     (int)(FRAME_PAYLOAD_MAX / KIB));
+	else if (signal_fd < 0 || (command->terminal_streams && screen_fd < 0) ||
+		 watch_start(&relay.signals, loop, signal_fd, EPOLLIN, signal_ready) < 0 ||
+		 channel_start(&relay.channel, loop, fd, channel_progressed) < 0)
 		fail(&relay, RELAY_FAILED, ERROR_WITH_ERRNO, "cannot talk to the guest's agent");
 	else
 		converse(&relay);

@@ -128,9 +128,13 @@ static int exchange(struct session *session, json_t *request, json_t **reply, in
 		    struct error *err)
 {
 	json_auto_t *owned = request;
+	int failure = control_send(session->fd, owned, -1) < 0 ? errno : 0;
 
+	if (failure == EMSGSIZE)
+		return error_set(err, "a running sandbox takes at most %d KiB of changes at a time",
+				 (int)(CONTROL_MESSAGE_MAX / KIB));
 	/* A keeper that has ended may still have said why. */
-	if (control_send(session->fd, owned, -1) < 0 && errno != EPIPE && errno != ECONNRESET)
+	if (failure && failure != EPIPE && failure != ECONNRESET)
 		return error_errno(err, "cannot ask the keeper of sandbox '%s'", session->name);
 	return await_reply(session, reply, reply_fd, err);
 }

@@ -19,6 +19,8 @@
 #define LIMBO_NAME_LENGTH 16
 /* What stands for a slash of a name in the name of its directory. */
 #define SLASH '+'
+#define SANDBOX_NAME_MAX 63 /* it is also a host name */
+#define SNAPSHOT_NAME_MAX 128
 
 static const struct shelf {
 	const char *directory;
@@ -27,9 +29,9 @@ static const struct shelf {
 	const char *punctuation;
 	size_t name_max;
 } shelves[] = {
-	/* A sandbox's name is also its host name. */
-	[ENTRY_SANDBOX] = { "sandboxes", "sandbox", "hutch ls", "-_.", 63 },
-	[ENTRY_SNAPSHOT] = { "snapshots", "snapshot", "hutch snapshots ls", "-_.", 128 },
+	[ENTRY_SANDBOX] = { "sandboxes", "sandbox", "hutch ls", "-_.", SANDBOX_NAME_MAX },
+	[ENTRY_SNAPSHOT] = { "snapshots", "snapshot", "hutch snapshots ls", "-_.",
+			     SNAPSHOT_NAME_MAX },
 	[ENTRY_IMAGE] = { "images", "image", "hutch image ls", "-_.:/@", NAME_MAX },
 	[ENTRY_CACHED] = { "cache", "cache entry", "ls", "-", NAME_MAX },
 };
@@ -343,9 +345,13 @@ int entry_read(struct entry *entry, struct error *err)
 
 int entry_write(struct entry *entry, struct error *err)
 {
-	if (record_write(entry->fd, entry->record, !entry->is_transient) < 0)
-		return error_errno(err, "cannot write the record in %s", entry->path);
-	return 0;
+	if (record_write(entry->fd, entry->record, !entry->is_transient) == 0)
+		return 0;
+	if (errno == EMSGSIZE)
+		return error_set(err,
+				 "labels, variables and rules take more than the limit of %d MiB",
+				 (int)(RECORD_SIZE_MAX / MIB));
+	return error_errno(err, "cannot write the record in %s", entry->path);
 }
 
 /* Held from seeing what a name leads to until taking that name away, and to sync a rename. */

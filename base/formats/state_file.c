@@ -69,6 +69,9 @@ int state_file_parse(struct state_file *file, struct error *err)
 	uint64_t size = le64toh(header.file_size);
 	size_t summed = bytes->length - CHECKSUM_SIZE;
 
+	if (bytes->length > FILE_SIZE_MAX)
+		return error_set(err, "it is damaged: it is larger than the limit of %d MiB",
+				 (int)(FILE_SIZE_MAX / MIB));
 	if (size != bytes->length)
 		return error_set(err, "it is %s: it has %zu bytes, and its header says %ju",
 				 size > bytes->length && size <= FILE_SIZE_MAX ? "truncated" :

@@ -31,6 +31,8 @@ enum tree_frame {
 /* In a file's mode: later entries may be hard links to it. A stream has only so many of these. */
 #define TREE_ORIGINAL BIT(16)
 #define TREE_ORIGINALS_MAX BIT(18)
+/* Twice what a path can reach. */
+#define TREE_DEPTH_MAX 4096
 
 struct copy_totals {
 	uint64_t directories;

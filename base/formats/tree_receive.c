@@ -285,6 +285,10 @@ static int receive_hard_link(struct receiver *receiver, const struct tree_entry 
 
 static int enter_directory(struct receiver *receiver, const struct tree_entry *entry)
 {
+	if (receiver->trail.levels.length == TREE_DEPTH_MAX * sizeof(struct level))
+		return error_set(receiver->err, "its directories nest more than %d deep",
+				 TREE_DEPTH_MAX);
+
 	bool is_new = mkdirat(entry->parent_fd, entry->name, 0700) == 0;
 
 	if (!is_new && errno != EEXIST)

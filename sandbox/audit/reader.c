@@ -6,6 +6,8 @@
 #include "sandbox/record.h"
 
 #define READ_SIZE MIB
+/* Above the longest command, with every byte of it escaped. */
+#define AUDIT_LINE_MAX (64 * MIB)
 #define START_LENGTH (sizeof(AUDIT_RECORD_START) - 1)
 
 /* Up to the end of the line, or to a record that follows a torn one on it. */
@@ -70,6 +72,8 @@ int audit_read(struct audit_reader *reader, bool is_final, json_t **record, stru
 
 		if (newline)
 			return take(reader, (size_t)(newline + 1 - line), record, err);
+		if (left >= AUDIT_LINE_MAX)
+			return take(reader, left, record, err);
 
 		ssize_t count = refill(reader);
 

@@ -4,16 +4,21 @@
 
 #include "base/crc32.h"
 
+#define PROCESSES_BUDGET (128 * MIB)
+#define FILES_BUDGET (64 * MIB)
+#define CONNECTIONS_BUDGET (32 * MIB)
+#define DENIALS_BUDGET (8 * MIB)
+
 static const struct {
 	const char *name;
 	enum audit_source source;
 	uint64_t budget_bytes;
 } kinds[] = {
-	[AUDIT_PROCESSES] = { "processes", AUDIT_GUEST, 128 * MIB },
-	[AUDIT_CONNECTIONS] = { "connections", AUDIT_HOST, 32 * MIB },
-	[AUDIT_DENIALS] = { "denials", AUDIT_HOST, 8 * MIB },
-	[AUDIT_FILES] = { "files", AUDIT_HOST, 64 * MIB },
-	[AUDIT_FILE_DENIALS] = { "file_denials", AUDIT_HOST, 8 * MIB },
+	[AUDIT_PROCESSES] = { "processes", AUDIT_GUEST, PROCESSES_BUDGET },
+	[AUDIT_CONNECTIONS] = { "connections", AUDIT_HOST, CONNECTIONS_BUDGET },
+	[AUDIT_DENIALS] = { "denials", AUDIT_HOST, DENIALS_BUDGET },
+	[AUDIT_FILES] = { "files", AUDIT_HOST, FILES_BUDGET },
+	[AUDIT_FILE_DENIALS] = { "file_denials", AUDIT_HOST, DENIALS_BUDGET },
 };
 
 int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox, struct error *err)

@@ -47,7 +47,8 @@ static void reach(const struct rules *rules, struct rule_state *state, size_t st
 static int add_step(struct rules *rules, enum rule_kind kind, const char *glob, struct error *err)
 {
 	if (rules->count == RULE_STEPS_MAX)
-		return error_set(err, "there are too many globs");
+		return error_set(err, "there are too many globs: they may have %d parts in all",
+				 RULE_STEPS_MAX);
 
 	struct rule_step step = { .glob = glob ? strdup(glob) : NULL, kind, .inherited = true };
 

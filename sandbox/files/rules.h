@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-#define RULE_STEPS_MAX 1024
+#define RULE_STEPS_MAX 4096
 
 /* Of the rules that match a path or a parent, the last of each pair of kinds decides. */
 enum rule_kind {

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 #include "sandbox/gateway/rule.h"
 
-#define POLICY_RULES_MAX 256
+#define POLICY_RULES_MAX 8192
 
 struct policy {
 	struct buf rules; /* of struct allow_rule */

@@ -109,7 +109,7 @@ static json_t *take_apart(struct rpc_message *message)
 		return NULL;
 	if (id && !json_is_integer(id) && !(json_is_string(id) && json_string_length(id) <= ID_MAX))
 		return rpc_error(caller, RPC_INVALID_REQUEST,
-				 "an id is a whole number or a short string");
+				 "an id is a whole number or a string of up to 1,024 bytes");
 	caller->id = id;
 	if (!text_equal(rpc_text(whole, "jsonrpc") ?: "", "2.0") || !rpc_text(whole, "method"))
 		return rpc_error(caller, RPC_INVALID_REQUEST,

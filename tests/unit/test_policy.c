@@ -109,7 +109,7 @@ TEST(names_labels_and_lists_are_bounded)
 
 	for (int i = 0; i < POLICY_RULES_MAX; i++)
 		allow("example.com");
-	assert_refused(policy_add(&policy, "example.com", &err), "at most 256");
+	assert_refused(policy_add(&policy, "example.com", &err), "at most 8192");
 }
 
 struct decision {

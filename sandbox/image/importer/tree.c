@@ -170,7 +170,8 @@ static int follow(struct walk *walk, const char *target, struct error *err)
 	char part[NAME_MAX + 1];
 
 	if (!walk->symlinks_left--)
-		return error_set(err, "there are too many symbolic links on the way");
+		return error_set(err, "there are too many symbolic links on the way: over %d",
+				 MAX_SYMLINKS);
 	if (*target == '/')
 		walk->at = &walk->tree->root;
 	while (walk->at && *target) {
