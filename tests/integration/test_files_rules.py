@@ -49,7 +49,7 @@ def test_globs(serve, project, options, hidden, visible):
 
 @pytest.mark.parametrize("glob, cause", [
     ("/src/secret", "relative to the mounted directory"), ("../x", "cannot hold '..'"),
-    ("", "names nothing"), ("./", "names nothing"), ("a/" * 1024, "too many globs"),
+    ("", "names nothing"), ("./", "names nothing"),
 ], ids=lambda text: text[:12])
 def test_a_glob_that_could_match_nothing_is_refused(project, glob, cause):
     result = subprocess.run([SERVER, "--directory", project, "--hide", glob], capture_output=True,

@@ -1,4 +1,4 @@
-"""Hostile, corrupt and oversized images, and imports that are cut short, leave nothing behind."""
+"""Hostile and corrupt images, and imports that are cut short, leave nothing behind."""
 
 import gzip
 import json
@@ -53,19 +53,6 @@ def only_for(architecture):
     return layout.tag(layout.index(**{architecture: layout.image(LAYER)})).archive()
 
 
-def nested_indexes():
-    layout = Layout()
-    descriptor = layout.image(LAYER)
-    for _ in range(5):
-        descriptor = layout.index(**{OURS: descriptor})
-    return layout.tag(descriptor).archive()
-
-
-def hole(name, size):
-    return entry(name, b"x", pax_headers={
-        "GNU.sparse.size": str(size), "GNU.sparse.numblocks": "1", "GNU.sparse.map": "0,1"})
-
-
 REFUSALS = {
     "dot dot": (lambda: layered(entry("a/../../x")), "entry 'a/../../x': '..' is not allowed"),
     "dot dot in a link": (lambda: layered(hard_link("a", "../x")), "'..' is not allowed"),
@@ -77,20 +64,9 @@ REFUSALS = {
     "an empty target": (lambda: layered(symlink("a", "")), "target takes 1 to 4095 bytes"),
     "a file in a file": (lambda: layered(entry("a"), entry("a/b")), "is not a directory"),
     "a root that is a link": (lambda: layered(symlink(".", "/etc")), "root has to be a directory"),
-    "a long name": (lambda: layered(entry("n" * 256)), "longer than 255 bytes"),
-    "a long path": (lambda: layered(entry("d/" * 2048 + "f")), "longer than 4095 bytes"),
     "a large owner": (lambda: layered(entry("a", uid=2**32)), "owner is out of range"),
     "a large device": (lambda: layered(entry("a", type=tarfile.CHRTYPE, devmajor=4096)),
                        "device number is out of range"),
-    "a large attribute": (lambda: layered(entry("a", xattrs={"user.a": bytes(65537)})),
-                          "larger than Linux allows"),
-    "large files": (lambda: layered(hole("a", 200 << 30), hole("b", 57 << 30)), "limit of 256 GiB"),
-    "many layers": (lambda: layout_of(*[b""] * 501).archive(), "more layers than the limit of 500"),
-    "a large index": (lambda: altered(lambda _: "index.json", lambda text: text + b" " * 2**24),
-                      "limit of 16 MiB"),
-    "a large environment": (lambda: layout_of(LAYER, config=dict(Env=["x" * 2**18])).archive(),
-                            "limit of 256 KiB"),
-    "deep indexes": (nested_indexes, "nest more than 4 deep"),
 
     "nothing": (lambda: b"", "it is truncated"),
     "no files": (tar, "it holds no files"),
@@ -146,12 +122,6 @@ REFUSALS = {
 def test_bad_image_is_refused(hutch, case):
     make, message = REFUSALS[case]
     assert_refused(hutch, hutch("image", "import", "-", "it", input=make()), message)
-
-
-def test_oversized_file_is_refused_unread(hutch, tmp_path):
-    with open(tmp_path / "huge", "wb") as file:
-        file.truncate((256 << 30) + 1)
-    assert_refused(hutch, hutch("image", "import", tmp_path / "huge", "it"), "limit of 256 GiB")
 
 
 def test_blob_that_is_a_fifo_is_refused(hutch, tmp_path):

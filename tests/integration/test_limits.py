@@ -1,209 +1,311 @@
-"""Rate limiters, changes to the devices of a running machine, and the serial port's settings."""
+"""docs/limits.md says what the source does, and past a limit comes a refusal that names it."""
 
-import time
-import zlib
+import contextlib
+import fcntl
+import json
+import os
+import re
+import resource
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
-from harness.arch import FIRST_VIRTIO
-from harness.bare import SCRATCH, USUAL_ENTRY, boot_source, pattern
-from harness.metrics import Metrics
-from harness.monitor import VMM, wait_until
-from harness.snapshot import data_size
+from harness.bare import boot_source
+from harness.hutch import Hutch, plant
+from harness.images import OURS, Layout, entry, layout_of, symlink, tar, zstd
+from harness.liar import Keeper
+from harness.limits import definitions, in_source, sources, stated
+from harness.monitor import BUILD, DEADLINE_S, VMM, Monitor, wait_until
+from harness.peers import COPY, LocalAgent
 
-pytestmark = pytest.mark.kvm
-
-CAPACITY = FIRST_VIRTIO + 0x100
-INTERRUPT_STATUS = FIRST_VIRTIO + 0x60
-CONFIG_CHANGED = 2
-NO_LIMIT = {"size": 0, "refill_time": 0}
-
-each_engine = pytest.mark.parametrize("engine", ["Sync", "Async"])
+MIB, GIB = 1 << 20, 1 << 30
+LAYER = tar(entry("a"))
 
 
-def bucket(size, refill_time=2**63 - 1, one_time_burst=None):
-    """By default, one that never refills."""
-    return dict(size=size, refill_time=refill_time, one_time_burst=one_time_burst)
+def test_each_value_in_the_table_is_that_of_its_constant():
+    assert stated() == {expression: in_source(expression) for expression in stated()}
 
 
-def add_drive(guest, contents=bytes(4096), **fields):
-    (path := guest.directory / "first").write_bytes(contents)
-    guest.put("/drives/d", dict(drive_id="d", path_on_host=path, is_root_device=False, **fields))
+def test_each_limit_that_a_refusal_quotes_is_in_the_table():
+    refusals = [call for text in sources().values()
+                for call in re.findall(r"\b(?:error_set|error_format|\w*fail)\(.*?\);", text, re.S)]
+    quoted = set(re.findall(r"\b(?:\w+_)?MAX(?:_\w+)?\b(?!\()", " ".join(refusals)))
+    listed = set(re.findall(r"\w+", " ".join(stated())))
+    ours = {name for name, _, _ in definitions()}
+    assert len(quoted) > 30 and quoted & ours - listed == set()
 
 
-def patch_drive(guest, **fields):
-    return guest.request("PATCH", "/drives/d", dict(drive_id="d", **fields))
+class Capped(contextlib.ExitStack):
+    """Each method runs a program under the caps, and returns the words of its refusal."""
+
+    def __init__(self, memory=256 * MIB, seconds=5):
+        super().__init__()
+        self.caps = {resource.RLIMIT_DATA: memory, resource.RLIMIT_CPU: seconds,
+                     resource.RLIMIT_CORE: 0}
+        self.hutch = self.enter_context(Hutch())
+        self.directory = self.hutch.directory
+
+    def apply(self):
+        for kind, cap in self.caps.items():
+            resource.setrlimit(kind, (cap, cap))
+
+    def program(self, *command):
+        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_S,
+                              cwd=self.directory, preexec_fn=self.apply)
+        assert done.returncode > 0
+        return done.stderr
+
+    def command(self, *args, **popen):
+        return self.hutch.refusal(*map(str, args), preexec_fn=self.apply, **popen)
+
+    def image(self, source):
+        """Takes an archive's bytes, or the name of a source."""
+        source, input = ("-", source) if isinstance(source, bytes) else (source, b"")
+        message = self.command("image", "import", source, "it", input=input)
+        assert [*self.hutch.home.glob("images/*"), *self.hutch.litter()] == []
+        return message
+
+    def layer(self, *entries):
+        return self.image(layout_of(tar(*entries)).archive())
+
+    def api(self, *requests):
+        """Each is a path and a body to PUT. Only the last may fail, and the monitor must go on."""
+        monitor = self.enter_context(Monitor(preexec_fn=self.apply))
+        for request in requests[:-1]:
+            monitor.put(*request)
+        fault = monitor.request("PUT", *requests[-1]).fault
+        monitor.get("/")
+        return fault
+
+    def mcp(self, **members):
+        line = json.dumps(dict(jsonrpc="2.0", id=1, method="ping") | members)
+        return self.hutch.check("mcp", input=line.encode(), preexec_fn=self.apply)
+
+    def file(self, size, start=b""):
+        (path := self.directory / "file").write_bytes(start)
+        os.truncate(path, size)
+        return path
+
+    def sandbox(self, is_running=False, **spec):
+        """Plants one. If it is running, a stand-in is its keeper."""
+        directory = plant(self.hutch, "sandboxes/box", spec=spec)
+        self.callback(shutil.rmtree, directory)
+        if is_running:
+            fcntl.lockf(self.enter_context(open(directory / "keeper.lock", "w")), fcntl.LOCK_EX)
+            self.enter_context(self.enter_context(Keeper(directory)).next_agent())
+        return "box"
 
 
-def drive_config(guest):
-    return guest.get("/vm/config")["drives"][0]
+def repeated(option, count, value):
+    return [f"--{option}={value.format(number)}" for number in range(count)]
 
 
-def await_throttling(metrics, group="block", key="rate_limiter_throttled_events"):
-    wait_until(lambda: metrics.total(group, key), "the limiter to refuse")
+def drive(name, **fields):
+    return f"/drives/{name}", dict(drive_id=name, path_on_host=VMM, is_root_device=False,
+                                   is_read_only=True) | fields
 
 
-def test_only_buckets_that_limit_are_reported(monitor):
-    for limiter in [None, {}, {"ops": None, "bandwidth": {"size": 0, "refill_time": 9, "x": 1}}]:
-        add_drive(monitor, rate_limiter=limiter)
-        assert drive_config(monitor)["rate_limiter"] is None
-    monitor.put("/entropy", {"rate_limiter": {"ops": bucket(1, 2, 0), "bandwidth": bucket(5, 0)}})
-    assert monitor.get("/vm/config")["entropy"] == {
-        "rate_limiter": {"ops": bucket(1, 2), "bandwidth": None}}
+def deep_copy(it, depth):
+    agent = it.enter_context(contextlib.closing(LocalAgent()))
+    it.callback(agent.process.wait)
+    it.callback(agent.process.kill)
+    top = tempfile.mkdtemp(prefix="hutch-", dir="/dev/shm")
+    # Python's own way to remove a tree recurses.
+    it.callback(subprocess.run, ["rm", "-rf", top], check=True)
+    subprocess.run(["mkdir", "-p", "d/" * depth], cwd=top, check=True)
+    return it.program(COPY, agent.path, "out", f"{top}/d", f"{top}/copy")
 
 
-def test_entropy_comes_no_faster_than_its_limit(bare):
-    bare.put("/entropy", {"rate_limiter": {"bandwidth": bucket(1000, 200)}})
-    bare.boot()
-    start = time.monotonic()
-    for length in [1000, 2000, 500, 500]:
-        assert bare.run("entropy", SCRATCH, length) == [length]
-    assert time.monotonic() - start > 0.59
+def hole(name, size):
+    return entry(name, b"x", pax_headers={
+        "GNU.sparse.size": str(size), "GNU.sparse.numblocks": "1", "GNU.sparse.map": "0,1"})
 
 
-@each_engine
-def test_drive_waits_for_tokens_until_its_limit_is_lifted(bare, engine):
-    metrics = Metrics(bare)
-    add_drive(bare, io_engine=engine, rate_limiter={"bandwidth": bucket(512, one_time_burst=512),
-                                                    "ops": bucket(100)})
-    assert bare.boot().run("blk-write", 0, 0, SCRATCH, 1024) == [0]
-    answer = bare.send("blk-read", 0, 0, SCRATCH, 512)
-    await_throttling(metrics)
-    assert patch_drive(bare, rate_limiter={}).status == 204
-    assert metrics.total("block", "read_count") == 0
-    assert patch_drive(bare, rate_limiter={"bandwidth": NO_LIMIT}).status == 204
-    assert answer() == "0"
-    assert drive_config(bare)["rate_limiter"] == {"bandwidth": None, "ops": bucket(100)}
+def bomb(*entries, times):
+    """A tarball with the entries again and again, which costs only one compression to make."""
+    members = b"".join(info.tobuf() + data + bytes(-len(data) % 512) for info, data in entries)
+    return zstd(members) * times + zstd(bytes(1024))
 
 
-def test_limits_and_what_is_left_of_them_are_restored(spawn_bare, snapshots):
-    add_drive(guest := spawn_bare())
-    guest.put("/entropy", {"rate_limiter": {"ops": bucket(7, 8, 9)}})
-    assert patch_drive(guest.boot(), rate_limiter={"ops": bucket(2)}).status == 204
-    assert guest.run("blk-read", 0, 0, SCRATCH, 512) == [0]
-    snapshot = snapshots("a").take(guest)
-
-    metrics = Metrics(clone := spawn_bare())
-    assert snapshot.load(clone).get("/vm/config") == guest.get("/vm/config")
-    assert clone.run("blk-read", 0, 0, SCRATCH, 512) == [0]
-    answer = clone.send("blk-read", 0, 0, SCRATCH, 512)
-    await_throttling(metrics)
-    assert patch_drive(clone, rate_limiter={"ops": bucket(2)}).status == 204
-    assert answer() == "0"
+def large_index(it, size):
+    layout = layout_of(LAYER)
+    layout.files["index.json"] = layout.files["index.json"].ljust(size)
+    return it.image(layout.archive())
 
 
-@pytest.mark.smoke
-def test_interface_is_limited_and_updated_in_each_direction(spawn_bare, tmp_path):
-    api = tmp_path / "api"
-    guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", api], socket_path=api)
-    metrics = Metrics(guest)
-    rx, tx = {"bandwidth": bucket(9), "ops": None}, {"bandwidth": None, "ops": bucket(1)}
-    guest.put("/network-interfaces/n", dict(iface_id="n", host_dev_name="tap0", tx_rate_limiter=tx))
-    guest.boot().run("net-send", SCRATCH, 64)
-    answer = guest.send("net-send", SCRATCH, 64)
-    await_throttling(metrics, "net_n", "tx_rate_limiter_throttled")
-
-    assert "no interface m" in guest.request("PATCH", "/network-interfaces/m",
-                                             {"iface_id": "m"}).fault
-    guest.patch("/network-interfaces/n", dict(iface_id="n", rx_rate_limiter=rx))
-    config, = guest.get("/vm/config")["network-interfaces"]
-    assert (config["rx_rate_limiter"], config["tx_rate_limiter"]) == (rx, tx)
-    guest.patch("/network-interfaces/n", dict(iface_id="n", tx_rate_limiter={"ops": NO_LIMIT}))
-    answer()
+def nested_indexes(it, depth):
+    layout = Layout()
+    descriptor = layout.image(LAYER)
+    for _ in range(depth):
+        descriptor = layout.index(**{OURS: descriptor})
+    return it.image(layout.tag(descriptor).archive())
 
 
-@each_engine
-def test_empty_placeholder_is_swapped_and_then_resized(bare, engine):
-    add_drive(bare, b"", io_engine=engine)
-    assert bare.boot().run("blk-read", 0, 0, SCRATCH, 512) == [1]
-    for size in [4096, 8192, 512]:
-        (bare.directory / "second").write_bytes(pattern(size, size))
-        bare.run("write32", INTERRUPT_STATUS + 4, CONFIG_CHANGED)
-        assert patch_drive(bare, path_on_host="second").status == 204
-        assert bare.run("read32", INTERRUPT_STATUS)[0] & CONFIG_CHANGED
-        assert bare.run("read32", CAPACITY) == [size // 512]
-        assert bare.run("blk-read", 0, 0, SCRATCH, size) == [0]
-        assert bare.crc(SCRATCH, size) == zlib.crc32(pattern(size, size))
-    assert bare.run("blk-read", 0, 1, SCRATCH, 512) == [1]
+def many_members(it, count):
+    (path := it.directory / "saved").write_bytes(bomb(entry("member"), times=count))
+    return it.image(f"docker-archive:{path}")
 
 
-@each_engine
-def test_each_write_lands_whole_in_one_file_while_files_are_swapped(bare, engine):
-    size, writes = 1 << 18, 6
-    add_drive(bare, b"", io_engine=engine)
-    bare.boot().run("fill", SCRATCH, size, 1)
-    paths = []
-
-    def swap():
-        paths.append(bare.directory / f"disk{len(paths)}")
-        with open(paths[-1], "wb") as file:
-            file.truncate(size * writes)
-        assert patch_drive(bare, path_on_host=paths[-1]).status == 204
-        return bare.console.count("blk-write: 0") == writes
-
-    swap()
-    bare.write_console("".join(f"blk-write 0 {i * size // 512} {SCRATCH} {size}\n"
-                               for i in range(writes)))
-    wait_until(swap, "the writes")
-    written = [path.read_bytes() for path in paths if data_size(path)]
-    expected = pattern(size, 1)
-    for at in range(0, size * writes, size):
-        assert [disk[at:at + size] for disk in written if any(disk[at:at + size])] == [expected]
+def endless_download(it, size):
+    """What stands in for skopeo is to be killed."""
+    (skopeo := it.directory / "skopeo").write_text(
+        f"#!/bin/sh\ntruncate --size {size} blob; exec sleep {2 * DEADLINE_S}\n")
+    skopeo.chmod(0o755)
+    it.hutch.env["PATH"] = f"{it.directory}:{os.defpath}"
+    return it.image("docker://registry.test/it")
 
 
-def test_swap_while_paused_is_in_the_next_snapshot(spawn_bare, snapshots, tmp_path):
-    add_drive(guest := spawn_bare())
-    (tmp_path / "second").write_bytes(pattern(512, 3))
-    guest.boot().patch("/vm", {"state": "Paused"})
-    assert patch_drive(guest, path_on_host=tmp_path / "second").status == 204
-    assert guest.get("/")["state"] == "Paused"
-    for each in [guest, snapshots("a").take(guest).load(spawn_bare())]:
-        assert each.run("blk-read", 0, 0, SCRATCH, 512) == [0]
-        assert each.crc(SCRATCH, 512) == zlib.crc32(pattern(512, 3))
+def implied_directories(it, count):
+    return it.image(zstd(tar(*(entry(f"{top}/{'d/' * 1998}f")
+                               for top in range(-(-count // 2000))))))
 
 
-@pytest.mark.parametrize("layers, path, cause", [
-    (None, "missing", "cannot open missing"),
-    (None, "/dev/null", "neither a regular file"),
-    (["top"], "first", "layers"),
-])
-def test_refused_patch_changes_nothing(bare, layers, path, cause):
-    add_drive(bare, pattern(4096, 1), layers=layers)
-    before = drive_config(bare.boot())
-    assert cause in patch_drive(bare, path_on_host=path, rate_limiter={"ops": bucket(1)}).fault
-    assert "path_on_host" in patch_drive(bare).fault
-    assert "no drive e" in bare.request("PATCH", "/drives/e",
-                                        dict(drive_id="e", path_on_host="first")).fault
-    assert drive_config(bare) == before
-    for _ in range(2):
-        assert bare.run("blk-read", 0, 0, SCRATCH, 4096) == [0]
-    assert bare.crc(SCRATCH, 4096) == zlib.crc32(pattern(4096, 1))
+def wide_directory(it, count):
+    """The digits of each name have the same sum, so one header's checksum serves for all."""
+    rest = entry("000000999999")[0].tobuf()[12:]
+    return it.image(zstd(b"".join(b"%06d%06d" % (number, 999999 - number) + rest
+                                  for number in range(count)) + bytes(1024)))
 
 
-def test_serial_output_goes_to_its_file_and_the_excess_is_dropped(monitor):
-    metrics = Metrics(monitor)
-    monitor.put("/serial", {"serial_out_path": "out", "rate_limiter": bucket(4, one_time_burst=3)})
-    assert "none/out" in monitor.request("PUT", "/serial", {"serial_out_path": "none/out"}).fault
-    monitor.put("/boot-source", boot_source(""))
-    monitor.start()
-    assert monitor.wait() == 0
-    assert (monitor.directory / "out").read_text() == "started" and not monitor.console_bytes
-    dropped = sum(line["uart"]["rate_limiter_dropped_bytes"] for line in metrics.lines)
-    assert dropped == len(f": {USUAL_ENTRY}\n")
+def large_attributes(it, size):
+    return it.image(bomb(entry("a", xattrs={"user.a": b"x" * 65536}), times=size // 65536 + 1))
 
 
-def test_later_serial_request_replaces_an_earlier_one(bare):
-    bare.put("/serial", {"serial_out_path": "out", "rate_limiter": bucket(1)})
-    bare.put("/serial", {})
-    assert bare.boot().run("ram")
+# The limit; what the refusal says; what goes past it, given one more than the limit; other caps.
+CASES = {
+    "vCPUs": ("VM_VCPUS_MAX", "from 1 to 32", lambda it, n: it.api(
+        ("/machine-config", dict(vcpu_count=n, mem_size_mib=128)))),
+    "RAM": ("MEM_SIZE_MAX_MIB", "to 4194304", lambda it, n: it.api(
+        ("/machine-config", dict(vcpu_count=1, mem_size_mib=n // MIB + 1)))),
+    "devices": ("VM_DEVICES_MAX", "at most 17 devices", lambda it, n: it.api(
+        *(drive(f"d{number}") for number in range(n)))),
+    "command line": ("BOOT_CMDLINE_SIZE - 1", "2047", lambda it, n: it.api(
+        ("/boot-source", boot_source("") | dict(boot_args="x" * n)))),
+    "CPU modifiers": ("CPU_MODIFIERS_MAX", "256", lambda it, n: it.api(
+        ("/cpu-config", dict(msr_modifiers=[dict(addr="0x10", bitmap="0bx")] * n)))),
+    "edits of a leaf": ("EDITS_MAX", "16", lambda it, n: it.api(
+        ("/cpu-config", dict(cpuid_modifiers=[dict(
+            leaf="1", subleaf="0", flags=0, modifiers=[dict(register="eax", bitmap="0bx")] * n)])))),
+    "capabilities": ("CPU_CAPABILITIES_MAX", "64", lambda it, n: it.api(
+        ("/cpu-config", dict(kvm_capabilities=["1"] * n)))),
+    "state file": ("state_file.c:FILE_SIZE_MAX", "8 MiB", lambda it, n: it.program(
+        VMM, "--describe-snapshot", it.file(n, b"HUTCHVM\n"))),
+    "HTTP line": ("HTTP_LINE_MAX", "longer than 1024", lambda it, n: it.api(("/" * n, None))),
+    "body": ("PAYLOAD_MAX_DEFAULT", "limit of 51200", lambda it, n: it.api(("/mmds", b" " * n))),
+    "JSON": ("JSON_DEPTH_MAX", "depth is over 128", lambda it, n: it.api(
+        ("/mmds", b"[" * n + b"]" * n))),
+    "config file": ("CONFIG_FILE_MAX", "limit of 1048576", lambda it, n: it.program(
+        VMM, "--no-api", "--config-file", it.file(n))),
+    "endless config file": ("CONFIG_FILE_MAX", "limit of 1048576", lambda it, n: it.program(
+        VMM, "--no-api", "--config-file", "/dev/zero")),
+    "machine's id": ("config.c:ID_LENGTH_MAX", "1 to 64", lambda it, n: it.program(
+        VMM, "--id", "x" * n)),
+    "jail's id": ("config.c:ID_LENGTH_MAX", "1 to 64", lambda it, n: it.program(
+        BUILD / "hutch-jailer", "--id", "x" * n)),
+    "device's id": ("DEVICE_ID_SIZE - 1", "127", lambda it, n: it.api(drive("x" * n))),
+    "layered disk": ("LAYER_DISK_SIZE_MAX", "4 TiB", lambda it, n: it.api(
+        drive("d", path_on_host=it.file(n + 511), is_read_only=False, layers=["top"]))),
+    "disk layers": ("LAYERS_MAX", "255", lambda it, n: it.api(drive("d", layers=["layer"] * n))),
+
+    "--cpus": ("CPUS_MAX", "from 1 to 32", lambda it, n: it.command("create", "--cpus", n)),
+    "--memory": ("MEMORY_MAX_MIB", "at most 4T", lambda it, n: it.command(
+        "create", "--memory", f"{n}b")),
+    "--disk": ("DISK_MAX_MIB", "to 4T", lambda it, n: it.command("create", "--disk", f"{n}b")),
+    "--name": ("SANDBOX_NAME_MAX", "up to 63", lambda it, n: it.command(
+        "create", "--name", "x" * n)),
+    "snapshot's name": ("SNAPSHOT_NAME_MAX", "up to 128", lambda it, n: it.command(
+        "snapshots", "describe", "x" * n)),
+    "record": ("RECORD_SIZE_MAX", "limit of 4 MiB", lambda it, n: it.command(
+        "policy", it.sandbox(labels=dict(a="x" * (n - 1000))), *repeated("add", 99, "h{}.test"))),
+    "--count": ("CHILDREN_MAX", "to 1000", lambda it, n: it.command("fork", "box", "--count", n)),
+    "variable": ("FRAME_PAYLOAD_MAX", "limit of 128 KiB", lambda it, n: it.command(
+        "exec", it.sandbox(True, config=dict(Env=["A=".ljust(n)])), "true")),
+    "depth of a copy": ("TREE_DEPTH_MAX", "more than 4096 deep", deep_copy),
+    "allow-list": ("POLICY_RULES_MAX", "at most 8192", lambda it, n: it.command(
+        "policy", it.sandbox(), *repeated("add", n, "h{}.test"))),
+    "change of a list": ("CONTROL_MESSAGE_MAX", "at most 128 KiB", lambda it, n: it.command(
+        "policy", it.sandbox(True), *repeated("add", n // 64, "h{:055}.test"))),
+    "--publish": ("PUBLISHED_MAX", "at most 64", lambda it, n: it.command(
+        "create", *repeated("publish", n, "1{}:80"))),
+    "--mount": ("AGENT_MOUNTS_MAX", "at most 16", lambda it, n: it.command(
+        "create", *repeated("mount", n, "/usr:/{}"))),
+    "globs": ("RULE_STEPS_MAX", "4096 parts", lambda it, n: it.command(
+        "create", "--mount=/usr:/src", *repeated("hide", n // 3, "{}"))),
+    "message": ("RPC_LINE_MAX", "at most 16 MiB", lambda it, n: it.mcp(params=dict(a="x" * n))),
+    "request's id": ("rpc.c:ID_MAX", "1,024 bytes", lambda it, n: it.mcp(id="x" * n)),
+    "tool's argument": ("parameters.c:TEXT_MAX", "65,000 bytes", lambda it, n: it.mcp(
+        method="tools/call", params=dict(name="exec", arguments=dict(sandbox="a",
+                                                                     command="x" * n)))),
+    "--max-sandboxes": ("HOLDINGS_MAX", "to 100", lambda it, n: it.command(
+        "mcp", "--max-sandboxes", n)),
+    "--max-output": ("OUTPUT_MAX", "to 1048576", lambda it, n: it.command(
+        "mcp", "--max-output", n)),
+
+    "archive": ("IMAGE_MAX_GIB", "limit of 256 GiB", lambda it, n: it.image(it.file(n))),
+    "download": ("IMAGE_MAX_GIB", "limit of 256 GiB", endless_download),
+    "files": ("IMAGE_MAX_GIB", "limit of 256 GiB", lambda it, n: it.layer(
+        hole("a", n - GIB), hole("b", GIB))),
+    "image layers": ("IMAGE_MAX_LAYERS", "limit of 500", lambda it, n: it.image(
+        layout_of(*[b""] * n).archive())),
+    "width": ("IMAGE_MAX_WIDTH", "'/' has more entries than the limit of 250000", wide_directory),
+    "attributes": ("IMAGE_MAX_METADATA_MIB", "limit of 1024 MiB", large_attributes, 2 * GIB, 30),
+    "name": ("NAME_MAX", "longer than 255 bytes", lambda it, n: it.layer(entry("n" * n))),
+    "path": ("PATH_MAX - 1", "longer than 4095 bytes", lambda it, n: it.layer(
+        entry("d/" * (n // 2) + "f"))),
+    "attribute": ("XATTR_SIZE_MAX", "larger than Linux allows", lambda it, n: it.layer(
+        entry("a", xattrs={"user.a": bytes(n)}))),
+    "links": ("MAX_SYMLINKS", "over 40", lambda it, n: it.layer(
+        *(symlink(str(number), str(number + 1)) for number in range(n)), entry("0/a"))),
+    "members": ("IMAGE_MAX_MEMBERS", "limit of 20000", many_members),
+    "index": ("IMAGE_MAX_DOCUMENT_MIB", "limit of 16 MiB", large_index),
+    "environment": ("IMAGE_MAX_CONFIG_KIB", "limit of 256 KiB", lambda it, n: it.image(
+        layout_of(LAYER, config=dict(Env=["x" * n])).archive())),
+    "indexes": ("MAX_INDEX_DEPTH", "more than 4 deep", nested_indexes),
+}
+
+# Only going through that much shows that there is more, which takes too long for the suite.
+if "HUTCH_SOAK_SEED" in os.environ:
+    CASES |= {
+        "names": ("IMAGE_MAX_ENTRIES", "limit of 5000000", implied_directories, 2 * GIB, 120),
+        "entries": ("IMAGE_MAX_ENTRIES", "limit of 5000000", lambda it, n: it.image(
+            bomb(*[entry("a")] * 1000, times=n // 1000 + 1)), 2 * GIB, 120),
+        "inflation": ("IMAGE_MAX_GIB", "inflates to more than the limit of 256 GiB", lambda it, n:
+                      it.image(zstd(LAYER) + zstd(bytes(64 * MIB)) * (n // (64 * MIB) + 1)),
+                      256 * MIB, 120),
+    }
 
 
-@pytest.mark.linux
-def test_linux_sees_a_placeholder_become_a_disk(boot_linux, tmp_path):
-    (tmp_path / "empty").touch()
-    (tmp_path / "disk").write_bytes(b"swapped".ljust(8192))
-    guest = boot_linux(drives=[dict(drive_id="d", path_on_host=tmp_path / "empty")])
-    assert guest.check("cat /sys/block/vdb/size") == "0"
-    assert patch_drive(guest.monitor, path_on_host=tmp_path / "disk").status == 204
-    guest.check("until grep -qx 16 /sys/block/vdb/size; do sleep 0.1; done")
-    assert guest.check("cat /dev/vdb") == "swapped"
+@pytest.mark.parametrize("case", CASES)
+def test_past_a_limit_comes_a_refusal_that_names_it(case):
+    limit, words, exceed, *caps = CASES[case]
+    with Capped(*caps) as capped:
+        assert words in exceed(capped, stated()[limit] + 1)
+
+
+def test_line_of_an_audit_log_with_no_end_is_damage_and_is_not_held_whole():
+    with Capped() as capped:
+        (capped.hutch.home / "audits").mkdir(parents=True)
+        with open(capped.hutch.home / "audits/box@0.jsonl", "wb") as log:
+            log.seek(5 * stated()["AUDIT_LINE_MAX"])
+            log.write(b'\n{"version":1,"time":"then","source":"host","event":"last"}\n')
+        *damage, last = capped.hutch.check("audit", "--json", "box",
+                                           preexec_fn=capped.apply).splitlines()
+    assert '"last"' in last and {json.loads(it)["reason"] for it in damage} == {"damaged"}
+
+
+def test_importer_runs_under_its_limit_on_memory(hutch):
+    def limits_of_importer():
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if ((process / "comm").read_text() == "hutch-import\n"
+                        and str(hutch.home) in os.readlink(process / "cwd")):
+                    return resource.prlimit(int(process.name), resource.RLIMIT_AS)
+
+    with hutch.start("image", "import", "-", "it", stdin=PIPE) as command:
+        soft, hard = wait_until(limits_of_importer, "the importer")
+        assert soft == hard == stated()["IMAGE_MAX_MEMORY_GIB"]
+        command.communicate(LAYER, DEADLINE_S)

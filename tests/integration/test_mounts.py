@@ -23,7 +23,6 @@ from harness.monitor import wait_until
     ("--mount missing:/src", "cannot find missing: No such file"),
     ("--mount ../outside:/src", "is not a directory"),
     ("--mount .:/src --mount .:/src/.:ro", "another mount is at /src"),
-    (" ".join(f"--mount .:/{number}" for number in range(17)), "at most 16 mounts"),
     ("--mount .:/src --hide /src/key", "--hide '/src/key': a glob is relative"),
     ("--protect key", "--protect is about what --mount shares"),
 ], ids=lambda text: text[:24])
