@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Callable
 
 from bench import audit, boots, datapath, egress, memory, mounts, sandboxes, snapshots, starts
+from bench.growth import OF_GROWTH
 from bench.model import Case, Figure, Measure, Target, on_each
 from bench.monitors import FIRECRACKER, HUTCH, QEMU_MICROVM, QEMU_STRIPPED
 from bench.places import (AS_ROOT, AS_ROOT_ONCE, AS_ROOT_SLOW, COUNTED, LAB, LAB_SLOW, NATIVE,
@@ -131,5 +132,6 @@ OF_SANDBOXES = (
 
 # By the name of each of their figures.
 MEASURES = {figure.name: measure
-            for measure in (*BESIDE_PEERS, *datapath.MEASURES, *OF_SNAPSHOTS, *OF_SANDBOXES)
+            for measure in (*BESIDE_PEERS, *datapath.MEASURES, *OF_SNAPSHOTS, *OF_SANDBOXES,
+                            *OF_GROWTH)
             for figure in measure.figures}

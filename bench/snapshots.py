@@ -32,11 +32,12 @@ def files_in(directory: Path) -> dict[str, Path]:
 class Vm(Process):
     """A monitor, and a connection to its API."""
 
-    def __init__(self, directory: Path, name: str, monitor: Monitor = HUTCH) -> None:
+    def __init__(self, directory: Path, name: str, monitor: Monitor = HUTCH,
+                 flags: tuple[str, ...] = ()) -> None:
         path = directory / f"{name}.sock"
         self._api = http.client.HTTPConnection("localhost")
         self._api.sock = stream = socket.socket(socket.AF_UNIX)
-        super().__init__([monitor.program, "--api-sock", str(path), "--level", "Error"])
+        super().__init__([monitor.program, "--api-sock", str(path), "--level", "Error", *flags])
         deadline = time.monotonic() + TIMEOUT_S
         while stream.connect_ex(str(path)) and time.monotonic() < deadline:
             time.sleep(0.0001)
@@ -50,7 +51,7 @@ class Vm(Process):
         super().__exit__(*exception)
 
     def request(self, method: str, path: str, **body: object) -> Any:
-        self._api.request(method, path, json.dumps(body, default=str))
+        self._api.request(method, path, json.dumps(body, default=str) if body else None)
         reply = self._api.getresponse()
         text = reply.read().decode()
         if reply.status >= 300:
