@@ -80,7 +80,13 @@ int host_parse_typed(struct host *host, const char *text, struct error *err)
 
 	if (!is_ascii(text) && convert_to_ascii(text, &converted, err) < 0)
 		return -1;
-	if (!host_parse(host, converted ?: text, strlen(converted ?: text)))
-		return error_set(err, "'%s' is neither a host name nor an address", text);
-	return 0;
+
+	size_t length = strlen(converted ?: text);
+
+	if (host_parse(host, converted ?: text, length))
+		return 0;
+	if (length >= HOST_TEXT_SIZE)
+		return error_set(err, "it is too long for a host name: the limit is %d bytes",
+				 HOST_TEXT_SIZE - 1);
+	return error_set(err, "'%s' is neither a host name nor an address", text);
 }

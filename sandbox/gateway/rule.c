@@ -156,7 +156,8 @@ int rule_parse(struct allow_rule *rule, const char *text, struct error *err)
 	char copy[TYPED_MAX];
 
 	if (!text_copy(copy, sizeof(copy), text))
-		return error_set(err, "it is too long for a host name");
+		return error_set(err, "it is too long for a host name: the limit is %d bytes",
+				 HOST_TEXT_SIZE - 1);
 	if (is_url(copy))
 		return refuse_url(copy, err);
 	if (strpbrk(copy, ", "))

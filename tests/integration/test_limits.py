@@ -15,6 +15,7 @@ from subprocess import PIPE
 import pytest
 
 from harness.bare import boot_source
+from harness.egress import PUBLIC
 from harness.hutch import Hutch, plant
 from harness.images import OURS, Layout, entry, layout_of, symlink, tar, zstd
 from harness.liar import Keeper
@@ -188,8 +189,8 @@ CASES = {
     "CPU modifiers": ("CPU_MODIFIERS_MAX", "256", lambda it, n: it.api(
         ("/cpu-config", dict(msr_modifiers=[dict(addr="0x10", bitmap="0bx")] * n)))),
     "edits of a leaf": ("EDITS_MAX", "16", lambda it, n: it.api(
-        ("/cpu-config", dict(cpuid_modifiers=[dict(
-            leaf="1", subleaf="0", flags=0, modifiers=[dict(register="eax", bitmap="0bx")] * n)])))),
+        ("/cpu-config", dict(cpuid_modifiers=[dict(leaf="1", subleaf="0", flags=0, modifiers=[
+            dict(register="eax", bitmap="0bx")] * n)])))),
     "capabilities": ("CPU_CAPABILITIES_MAX", "64", lambda it, n: it.api(
         ("/cpu-config", dict(kvm_capabilities=["1"] * n)))),
     "state file": ("state_file.c:FILE_SIZE_MAX", "8 MiB", lambda it, n: it.program(
@@ -227,6 +228,8 @@ CASES = {
     "depth of a copy": ("TREE_DEPTH_MAX", "more than 4096 deep", deep_copy),
     "allow-list": ("POLICY_RULES_MAX", "at most 8192", lambda it, n: it.command(
         "policy", it.sandbox(), *repeated("add", n, "h{}.test"))),
+    "host's name": ("HOST_TEXT_SIZE - 1", "limit is 253 bytes", lambda it, n: it.command(
+        "create", "--allow", ("a." * n)[:n - 1] + "a")),
     "change of a list": ("CONTROL_MESSAGE_MAX", "at most 128 KiB", lambda it, n: it.command(
         "policy", it.sandbox(True), *repeated("add", n // 64, "h{:055}.test"))),
     "--publish": ("PUBLISHED_MAX", "at most 64", lambda it, n: it.command(
@@ -268,7 +271,7 @@ CASES = {
 }
 
 # Only going through that much shows that there is more, which takes too long for the suite.
-if "HUTCH_SOAK_SEED" in os.environ:
+if "HUTCH_SOAK_CYCLES" in os.environ:
     CASES |= {
         "names": ("IMAGE_MAX_ENTRIES", "limit of 5000000", implied_directories, 2 * GIB, 120),
         "entries": ("IMAGE_MAX_ENTRIES", "limit of 5000000", lambda it, n: it.image(
@@ -284,6 +287,23 @@ def test_past_a_limit_comes_a_refusal_that_names_it(case):
     limit, words, exceed, *caps = CASES[case]
     with Capped(*caps) as capped:
         assert words in exceed(capped, stated()[limit] + 1)
+
+
+@pytest.mark.linux
+@pytest.mark.lab
+def test_last_of_a_full_allow_list_and_of_a_thousand_globs_takes_effect(hutch, internet):
+    def greet(stream):
+        with stream:
+            stream.sendall(b"hello\n")
+
+    port = internet.serve(greet, PUBLIC)
+    (shared := hutch.directory / "shared").mkdir()
+    for name in ("999", "1000"):
+        (shared / name).touch()
+    assert hutch.check(
+        "run", *repeated("allow", stated()["POLICY_RULES_MAX"] - 1, "h{}.test"),
+        f"--allow={PUBLIC}:{port}", f"--mount={shared}:/shared", *repeated("hide", 1000, "{}"),
+        "sh", "-c", f"nc {PUBLIC} {port}; ls /shared").split() == ["hello", "1000"]
 
 
 def test_line_of_an_audit_log_with_no_end_is_damage_and_is_not_held_whole():
