@@ -1,6 +1,7 @@
 """Measures hutch beside other monitors. Exits with 1 if a measure fails or misses a target."""
 
 import argparse
+import fnmatch
 import json
 import os
 import subprocess
@@ -21,7 +22,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__,
                                      epilog=f"Paths of peers: ${', $'.join(PEER_VARIABLES)}.")
     parser.add_argument("measures", nargs="*", metavar="MEASURE",
-                        help=f"any of {', '.join(MEASURES)} (default: all)")
+                        help=f"any of {', '.join(MEASURES)} (default: all), "
+                        "or a pattern such as 'grow-*'")
     parser.add_argument("--runs", type=int, metavar="N", help="samples of each case")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", metavar="FILE",
                         help="where to write every sample, with the plots in a directory "
@@ -30,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="put these figures and plots in the manual and the README")
     arguments = parser.parse_args()
     for name in arguments.measures:
-        if name not in MEASURES:
+        if not fnmatch.filter(MEASURES, name):
             parser.error(f"unknown measure {name}: choose from {', '.join(MEASURES)}")
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -75,7 +77,8 @@ def main() -> int:
     arguments = parse_arguments()
     setting, results, has_failed = describe_setting(), [], False
     print(*(f"{name}: {text}" for name, text in setting.items()), sep="\n", end="\n\n", flush=True)
-    for measure in dict.fromkeys(MEASURES[name] for name in arguments.measures or MEASURES):
+    names = [name for it in arguments.measures or ["*"] for name in fnmatch.filter(MEASURES, it)]
+    for measure in dict.fromkeys(MEASURES[name] for name in names):
         try:
             for result in run(measure, arguments.runs):
                 print(result.as_text(), end="\n\n", flush=True)
