@@ -30,7 +30,7 @@ static int keep_capabilities(bool for_files, struct error *err)
 	capng_clear(CAPNG_SELECT_BOTH);
 	if (for_files)
 		capng_updatev(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, CAP_CHOWN,
-			      CAP_DAC_OVERRIDE, CAP_FOWNER, -1);
+			      CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_KILL, -1);
 	if (capng_apply(CAPNG_SELECT_BOTH) < 0)
 		return error_errno(err, "cannot drop capabilities");
 	return 0;
