@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/fd.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 
 #define KEY_QUOTED_MAX 64
@@ -132,9 +133,11 @@ static json_t *parse(const char *text, size_t length, size_t flags, struct error
 		return NULL;
 	}
 
-	json_t *json = json_loadb(text, length, flags | JSON_DECODE_ANY, &fault);
+	json_t *json = json_text_parse(text, length, flags | JSON_DECODE_ANY, &fault);
 
-	if (!json)
+	if (!json && errno == ENOMEM)
+		error_errno(err, "cannot parse the JSON");
+	else if (!json)
 		explain_fault(&fault, text, length, err);
 	return json;
 }

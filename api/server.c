@@ -198,6 +198,8 @@ static bool serve(struct connection *conn)
 
 static void drop_connection(struct connection *conn)
 {
+	if (conn->input.failed || conn->output.failed)
+		log_error("The API has dropped a connection: out of memory");
 	watch_stop(&conn->watch);
 	timer_stop(&conn->deadline);
 	close(conn->watch.fd);
@@ -271,11 +273,11 @@ static bool add_connection(struct server *server, int fd)
 	return true;
 }
 
-static void turn_away(int fd)
+static void turn_away(int fd, const char *why)
 {
 	AUTO_BUF struct buf out = { 0 };
 
-	format_fault(&out, 503, "Too many open connections", false, true);
+	format_fault(&out, 503, why, false, true);
 	send(fd, out.data, out.length, MSG_NOSIGNAL);
 	close(fd);
 }
@@ -291,9 +293,10 @@ static void accept_client(struct watch *listener, uint32_t events)
 	int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd >= 0) {
-		if (server->connection_count == SERVER_CONNECTIONS_MAX ||
-		    !add_connection(server, fd))
-			turn_away(fd);
+		if (server->connection_count == SERVER_CONNECTIONS_MAX)
+			turn_away(fd, "Too many open connections");
+		else if (!add_connection(server, fd))
+			turn_away(fd, strerror(errno));
 	} else if (errno != EAGAIN) {
 		/* Out of descriptors, the listener would be ready again at once, and for ever. */
 		log_warn("The API cannot accept a connection: %m");

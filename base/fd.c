@@ -132,6 +132,15 @@ int file_copy(int from_dir_fd, const char *from, int to_dir_fd, const char *to)
 	return fsync(to_fd);
 }
 
+int file_discard(int dir_fd, const char *path)
+{
+	int code = errno;
+
+	unlinkat(dir_fd, path, 0);
+	errno = code;
+	return -1;
+}
+
 int file_write_text(int dir_fd, const char *path, const char *text)
 {
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);

@@ -19,6 +19,8 @@ MUST_CHECK int fd_reserve_standard(void);
 MUST_CHECK int file_read(int dir_fd, const char *path, size_t limit, struct buf *contents);
 /* Makes a synced copy with the same mode and holes. `to` must not exist. */
 MUST_CHECK int file_copy(int from_dir_fd, const char *from, int to_dir_fd, const char *to);
+/* Deletes a file whose making has failed. Returns -1, and leaves errno as it was. */
+int file_discard(int dir_fd, const char *path);
 /* Writes to a file that exists already, as those in /proc and /sys do. */
 MUST_CHECK int file_write_text(int dir_fd, const char *path, const char *text);
 

@@ -10,6 +10,7 @@ base_dep = declare_dependency(
     'fd.c',
     'formats/channel.c',
     'formats/http.c',
+    'formats/json_text.c',
     'formats/layer_chain.c',
     'formats/layer_copy.c',
     'formats/layer_file.c',

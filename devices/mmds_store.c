@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/formats/http.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 
 /* How many significant digits it takes for every real number in a value to read back the same. */
@@ -55,7 +56,8 @@ void mmds_store_destroy(struct mmds_store *store)
 /* Writing the document out measures it, and reading that back gives a copy with sorted keys. */
 int mmds_store_put(struct mmds_store *store, json_t *document, struct error *err)
 {
-	AUTO_FREE char *text = json_dumps(document, mmds_dump_flags(document) | JSON_SORT_KEYS);
+	AUTO_FREE char *text =
+		json_text_format(document, mmds_dump_flags(document) | JSON_SORT_KEYS);
 
 	if (text && strlen(text) > store->size_max) {
 		error_set(err, "the metadata would take %zu bytes, and --mmds-size-limit is %zu",
@@ -64,7 +66,9 @@ int mmds_store_put(struct mmds_store *store, json_t *document, struct error *err
 		return -1;
 	}
 
-	json_t *copy = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
+	json_t *copy =
+		text ? json_text_parse(text, strlen(text), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) :
+		       NULL;
 
 	if (!copy)
 		return error_set(err, "cannot hold the metadata: out of memory");

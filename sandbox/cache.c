@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/crc32.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "sandbox/record.h"
 
@@ -33,7 +34,7 @@ json_t *cache_identify(const char *path)
 /* The record has the inputs themselves, so two that collide only evict each other. */
 static bool name_after(const json_t *inputs, char name[NAME_MAX])
 {
-	AUTO_FREE char *text = json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS);
+	AUTO_FREE char *text = json_text_format(inputs, JSON_COMPACT | JSON_SORT_KEYS);
 
 	return text && text_format(name, NAME_MAX, "%s-%08" PRIx32, record_text(inputs, "what"),
 				   crc32_update(0, text, strlen(text)));
@@ -49,16 +50,17 @@ static json_t *survey(const struct entry *entry)
 {
 	AUTO_NAMES struct store_names files = { 0 };
 	int count = scandirat(entry->fd, ".", &files.items, is_content, NULL);
-	json_t *found = count < 0 ? NULL : json_object();
+	json_auto_t *found = count < 0 ? NULL : json_object();
 	struct stat status;
 
 	files.count = (size_t)MAX(count, 0);
 	for (size_t i = 0; i < files.count; i++)
-		if (fstatat(entry->fd, store_name(&files, i), &status, 0) == 0)
-			json_object_set_new(found, store_name(&files, i),
-					    json_pack("[I, I]", (json_int_t)status.st_size,
-						      nanoseconds(status.st_mtim)));
-	return found;
+		if (fstatat(entry->fd, store_name(&files, i), &status, 0) < 0 ||
+		    json_object_set_new(found, store_name(&files, i),
+					json_pack("[I, I]", (json_int_t)status.st_size,
+						  nanoseconds(status.st_mtim))) < 0)
+			return NULL;
+	return json_incref(found);
 }
 
 bool cache_find(struct entry *entry, const json_t *inputs)
@@ -124,11 +126,12 @@ static void evict_one_if_full(void)
 int cache_publish(struct entry *draft, json_t *inputs, struct error *err)
 {
 	char name[NAME_MAX];
+	json_auto_t *files = survey(draft);
 
-	if (!name_after(inputs, name))
-		return error_set(err, "cannot describe what is to be cached");
+	if (!files || !name_after(inputs, name))
+		return error_errno(err, "cannot describe what is to be cached");
 	if (record_set(draft->record, "inputs", json_incref(inputs), err) < 0 ||
-	    record_set(draft->record, "files", survey(draft), err) < 0 ||
+	    record_set(draft->record, "files", json_incref(files), err) < 0 ||
 	    entry_replace(draft, name, err) < 0)
 		return -1;
 	evict_one_if_full();
@@ -137,6 +140,8 @@ int cache_publish(struct entry *draft, json_t *inputs, struct error *err)
 
 int cache_obtain(struct entry *entry, json_t *inputs, cache_maker *make, struct error *err)
 {
+	if (!inputs)
+		return error_errno(err, "cannot describe what is to be cached");
 	if (cache_find(entry, inputs))
 		return 0;
 	if (entry_draft(entry, ENTRY_CACHED, err) < 0 || make(entry, inputs, err) < 0)

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "base/cleanup.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
 
@@ -25,9 +26,8 @@ int control_listen(int dir_fd)
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_TYPE | SOCK_NONBLOCK, 0);
 	struct sockaddr_un address = address_in(dir_fd);
 
-	control_unlink(dir_fd);
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0)
+	if (fd < 0 || (unlinkat(dir_fd, SOCKET_NAME, 0) < 0 && errno != ENOENT) ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
 		return -1;
 	return take_fd(&fd);
 }
@@ -54,7 +54,7 @@ int control_pair(int ends[2])
 
 int control_send(int fd, const json_t *message, int passed_fd)
 {
-	AUTO_FREE char *text = json_dumps(message, JSON_COMPACT);
+	AUTO_FREE char *text = json_text_format(message, JSON_COMPACT);
 
 	if (!text || strlen(text) > CONTROL_MESSAGE_MAX) {
 		errno = text ? EMSGSIZE : ENOMEM;
@@ -63,24 +63,33 @@ int control_send(int fd, const json_t *message, int passed_fd)
 	return unix_send_fd(fd, text, strlen(text), passed_fd);
 }
 
+int control_send_shortage(int fd)
+{
+	static const char text[] = "{\"error\": \"the sandbox's keeper is out of memory\"}";
+
+	return unix_send_fd(fd, text, strlen(text), -1);
+}
+
 json_t *control_receive(int fd, int *passed_fd)
 {
-	AUTO_FREE char *text = malloc(CONTROL_MESSAGE_MAX);
+	static char text[CONTROL_MESSAGE_MAX];
 	_Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof(int))];
 	struct iovec data = { text, CONTROL_MESSAGE_MAX };
 	struct msghdr packet = { .msg_iov = &data,
 				 .msg_iovlen = 1,
 				 .msg_control = space,
 				 .msg_controllen = sizeof(space) };
-	ssize_t length = text ? recvmsg(fd, &packet, MSG_CMSG_CLOEXEC) : -1;
+	ssize_t length = recvmsg(fd, &packet, MSG_CMSG_CLOEXEC);
 
 	/* A peer that left a request unread is reported first, ahead of what it had said. */
 	if (length < 0 && errno == ECONNRESET)
 		length = recvmsg(fd, &packet, MSG_CMSG_CLOEXEC);
 	*passed_fd = -1;
-	if (length <= 0)
+	if (length <= 0) {
+		errno = ECONNRESET;
 		return NULL;
+	}
 	if (packet.msg_controllen >= CMSG_LEN(sizeof(int)))
 		memcpy(passed_fd, CMSG_DATA(CMSG_FIRSTHDR(&packet)), sizeof(int));
-	return json_loadb(text, (size_t)length, 0, NULL);
+	return json_text_parse(text, (size_t)length, 0, NULL);
 }

@@ -19,5 +19,7 @@ MUST_CHECK int control_pair(int ends[2]);
 
 /* Never waits. `passed_fd` may be -1. A message over the limit is EMSGSIZE. */
 MUST_CHECK int control_send(int fd, const json_t *message, int passed_fd);
-/* NULL at the end of the connection. `*passed_fd` is the caller's to close, or -1. */
+/* The error of a keeper that has no memory even to describe one. */
+int control_send_shortage(int fd);
+/* NULL at the connection's end, or with ENOMEM. `*passed_fd` is the caller's to close, or -1. */
 MUST_CHECK json_t *control_receive(int fd, int *passed_fd);

@@ -261,7 +261,8 @@ int create_keep_context(struct creation *creation, const struct settings *settin
 	for (size_t i = 0; i < settings->variables.count; i++)
 		if (json_array_append_new(variables, json_string(settings->variables.items[i])) < 0)
 			return error_set(err,
-					 "--env: a sandbox can keep only a variable that is UTF-8");
+					 "--env: a sandbox can keep only a variable that is UTF-8, "
+					 "or memory is short");
 	if (settings->directory &&
 	    record_set(spec, "workdir", json_string(settings->directory), err) < 0)
 		return -1;

@@ -62,7 +62,7 @@ static json_t *array_of(const struct option_list *list)
 
 		if (is_valid)
 			rule_format(&rule, text);
-		json_array_append_new(array, json_string(is_valid ? text : list->items[i]));
+		record_append(&array, json_string(is_valid ? text : list->items[i]));
 	}
 	return array;
 }
@@ -70,10 +70,13 @@ static json_t *array_of(const struct option_list *list)
 json_t *network_request(const struct settings *settings)
 {
 	bool replaces = settings->allow.count || settings->allow_none;
+	json_auto_t *request =
+		json_pack("{s:s, s:o, s:o}", "request", "policy", "remove",
+			  array_of(&settings->allow_less), "add", array_of(&settings->allow_more));
 
-	return json_pack("{s:s, s:o*, s:o, s:o}", "request", "policy", "allow",
-			 replaces ? array_of(&settings->allow) : NULL, "remove",
-			 array_of(&settings->allow_less), "add", array_of(&settings->allow_more));
+	if (replaces && json_object_set_new(request, "allow", array_of(&settings->allow)) < 0)
+		return NULL;
+	return json_incref(request);
 }
 
 /* The rules are the keys of `set`, which keeps their order. */
@@ -103,6 +106,8 @@ int network_change(json_t *spec, const json_t *request, struct error *err)
 	const char *key;
 	json_t *rule;
 
+	if (!request || !set)
+		return error_set(err, "there is no memory for the allow-list");
 	if (change_set(set, start, true, err) < 0 ||
 	    change_set(set, json_object_get(request, "remove"), false, err) < 0 ||
 	    change_set(set, json_object_get(request, "add"), true, err) < 0)
@@ -110,7 +115,7 @@ int network_change(json_t *spec, const json_t *request, struct error *err)
 	if (json_object_size(set) > POLICY_RULES_MAX)
 		return error_set(err, "an allow-list has at most %d entries", POLICY_RULES_MAX);
 	json_object_foreach(set, key, rule)
-		json_array_append(list, rule);
+		record_append(&list, json_incref(rule));
 	return record_set(spec, "allow", json_incref(list), err);
 }
 
@@ -123,12 +128,10 @@ int network_apply_settings(json_t *spec, const struct settings *settings, struct
 	for (size_t i = 0; i < settings->publish.count; i++) {
 		if (parse_ports(settings->publish.items[i], &host, &guest, err) < 0)
 			return -1;
-		json_array_append_new(published, json_pack("{s:i, s:i}", "host_port", (int)host,
-							   "guest_port", (int)guest));
+		record_append(&published, json_pack("{s:i, s:i}", "host_port", (int)host,
+						    "guest_port", (int)guest));
 	}
 	if (record_set(spec, "publish", json_incref(published), err) < 0)
 		return -1;
-	if (!request)
-		return error_set(err, "there is no memory for the allow-list");
 	return network_change(spec, request, err);
 }

@@ -73,21 +73,29 @@ static const char *home_directory(void)
 	return user ? user->pw_dir : home;
 }
 
+static const char *chosen_directory(void)
+{
+	return variable("HUTCH_HOME");
+}
+
+/* Only as far as need be: the C library may crash if it has no memory to look up a user. */
 static int choose_home(char path[PATH_MAX], struct error *err)
 {
-	const struct {
-		const char *base;
+	static const struct {
+		const char *(*find_base)(void);
 		const char *below;
 	} choices[] = {
-		{ variable("HUTCH_HOME"), "" },
-		{ state_directory(), "/hutch" },
-		{ home_directory(), "/.local/state/hutch" },
+		{ chosen_directory, "" },
+		{ state_directory, "/hutch" },
+		{ home_directory, "/.local/state/hutch" },
 	};
 
 	ARRAY_FOR_EACH(choice, choices) {
-		if (!choice->base)
+		const char *base = choice->find_base();
+
+		if (!base)
 			continue;
-		if (!text_format(path, PATH_MAX, "%s%s", choice->base, choice->below))
+		if (!text_format(path, PATH_MAX, "%s%s", base, choice->below))
 			return error_set(err, "the path of hutch's directory is too long");
 		return 0;
 	}

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/fd.h"
+#include "base/formats/json_text.h"
 #include "sandbox/guest_text.h"
 
 #define RECORD_DRAFT RECORD_FILE ".partial"
@@ -32,7 +33,9 @@ static int parse(const struct buf *text, json_t **record, struct error *err)
 {
 	json_error_t fault;
 
-	*record = json_loadb((const char *)text->data, text->length, 0, &fault);
+	*record = json_text_parse(text->data, text->length, 0, &fault);
+	if (!*record && errno == ENOMEM)
+		return error_errno(err, "cannot read its " RECORD_FILE);
 	if (!*record)
 		return error_set(err, "its " RECORD_FILE " is damaged at line %d", fault.line);
 
@@ -59,7 +62,7 @@ json_t *record_read(int dir_fd, struct error *err)
 
 int record_write(int dir_fd, const json_t *record, bool durably)
 {
-	AUTO_FREE char *text = json_dumps(record, JSON_INDENT(2));
+	AUTO_FREE char *text = json_text_format(record, JSON_INDENT(2));
 
 	if (!text || strlen(text) >= RECORD_SIZE_MAX) {
 		errno = text ? EMSGSIZE : ENOMEM;
@@ -73,7 +76,7 @@ int record_write(int dir_fd, const json_t *record, bool durably)
 	text[length++] = '\n';
 	if (fd < 0 || fd_write_all(fd, text, length) < 0 || (durably && fsync(fd) < 0) ||
 	    renameat(dir_fd, RECORD_DRAFT, dir_fd, RECORD_FILE) < 0)
-		return -1;
+		return file_discard(dir_fd, RECORD_DRAFT);
 	return durably ? fsync(dir_fd) : 0;
 }
 
@@ -100,6 +103,12 @@ json_t *record_any_text(const char *text)
 
 	return json_string(text) ?:
 				   json_string(guest_text(plain, sizeof(plain), text, strlen(text)));
+}
+
+void record_append(json_t **array, json_t *value)
+{
+	if (json_array_append_new(*array, value) < 0)
+		json_decref(take_pointer(array));
 }
 
 int record_set(json_t *record, const char *key, json_t *value, struct error *err)

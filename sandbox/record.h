@@ -27,5 +27,7 @@ bool record_flag(const json_t *record, const char *key);
 
 /* A string of any bytes: unless they are UTF-8, those outside ASCII become '?'. */
 MUST_CHECK json_t *record_any_text(const char *text);
+/* Takes over `value`. If memory has run out, the array is released and becomes NULL. */
+void record_append(json_t **array, json_t *value);
 /* Takes over `value`, and fails if that is NULL, as it is when memory has run out. */
 MUST_CHECK int record_set(json_t *record, const char *key, json_t *value, struct error *err);

@@ -54,8 +54,10 @@ bool session_take_event(struct session *session)
 	AUTO_CLOSE int fd = -1;
 	json_auto_t *message = control_receive(session->fd, &fd);
 
+	if (!message)
+		return errno == ENOMEM;
 	note_event(session, message);
-	return message;
+	return true;
 }
 
 static int explain_end(const struct session *session, struct error *err)
@@ -107,6 +109,9 @@ static int await_reply(struct session *session, json_t **reply, int *reply_fd, s
 		if (wait_for_message(session, FOR_EVER, err) < 0)
 			return -1;
 		*reply = control_receive(session->fd, reply_fd);
+		if (!*reply && errno == ENOMEM)
+			return error_errno(err, "cannot hear the keeper of sandbox '%s'",
+					   session->name);
 	} while (note_event(session, *reply));
 
 	const char *failure = record_text(*reply, "error");

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "sandbox/record.h"
+
 /* Output waits this long for more, so that a record holds more than a keystroke's echo. */
 #define OUTPUT_DELAY_MS 500
 /* What each record of output counts as, besides its text. */
@@ -96,7 +98,7 @@ static json_t *list_strings(const char *const *strings, const char *stops)
 	json_t *list = json_array();
 
 	for (; strings && *strings; strings++)
-		json_array_append_new(list, audit_bytes(*strings, strcspn(*strings, stops)));
+		record_append(&list, audit_bytes(*strings, strcspn(*strings, stops)));
 	return list;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "guest/protocol.h"
+#include "sandbox/record.h"
 
 #define PROCESS_NAME_MAX 15
 
@@ -48,7 +49,7 @@ static void take_exec(struct audit_processes *processes, struct audit_trail *tra
 	json_t *argv = json_array();
 
 	for (size_t i = 0; i < AUDIT_PROCESS_ARGUMENTS_MAX && offset < text->length; i++)
-		json_array_append_new(argv, next_string(text, &offset));
+		record_append(&argv, next_string(text, &offset));
 
 	uint64_t cut_bytes = processes->text_cut_bytes + text->length - offset;
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/formats/json_text.h"
 #include "sandbox/record.h"
 
 #define READ_SIZE MIB
@@ -33,9 +34,11 @@ static int take(struct audit_reader *reader, size_t line_length, json_t **record
 {
 	const char *line = (const char *)reader->text.data + reader->taken;
 	size_t length = measure(line, line_length);
-	json_auto_t *parsed = json_loadb(line, length, JSON_ALLOW_NUL, NULL);
+	json_auto_t *parsed = json_text_parse(line, length, JSON_ALLOW_NUL, NULL);
 	uint64_t version = record_number(parsed, "version");
 
+	if (!parsed && errno == ENOMEM)
+		return error_set(err, "there is no memory for a record");
 	reader->taken += length;
 	if (version > AUDIT_VERSION)
 		return error_set(err, "a later release of hutch wrote it, so upgrade");

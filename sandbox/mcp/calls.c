@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/formats/json_text.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/mcp/encoding.h"
@@ -73,7 +74,7 @@ json_t *calls_describe_tools(void)
 /* Takes over the result, which comes as text too, for clients that know no other kind. */
 static void answer(struct calls *calls, const struct rpc_caller *caller, json_t *result)
 {
-	AUTO_FREE char *text = json_dumps(result, JSON_COMPACT);
+	AUTO_FREE char *text = json_text_format(result, JSON_COMPACT);
 	bool is_error = json_object_get(result, "error");
 
 	rpc_write(calls->out,

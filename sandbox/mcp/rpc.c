@@ -1,5 +1,6 @@
 #include "sandbox/mcp/rpc.h"
 
+#include "base/formats/json_text.h"
 #include "base/text.h"
 
 #define META "io.modelcontextprotocol/"
@@ -138,10 +139,13 @@ static json_t *parse(const struct rpc_reader *reader, struct rpc_message *messag
 	if (!line->length || (line->length == 1 && line->data[0] == '\r'))
 		return NULL;
 	message->whole =
-		json_loadb((const char *)line->data, line->length,
-			   JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
+		json_text_parse(line->data, line->length,
+				JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
 	if (message->whole)
 		return take_apart(message);
+	if (errno == ENOMEM)
+		return rpc_error(&message->caller, RPC_PARSE_ERROR,
+				 "there is no memory for the line");
 	text_format(text, sizeof(text), "the line is not valid JSON at byte %d", fault.position);
 	return rpc_error(&message->caller, RPC_PARSE_ERROR, text);
 }

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
+#include "base/formats/json_text.h"
 #include "sandbox/mcp/rpc.h"
 
 #define READ_CHUNK (64 * KIB)
@@ -123,8 +124,7 @@ static void drop_outputs(struct worker *worker)
 
 static void take_report(struct worker *worker)
 {
-	json_auto_t *report =
-		json_loadb((const char *)worker->report.data, worker->report.length, 0, NULL);
+	json_auto_t *report = json_text_parse(worker->report.data, worker->report.length, 0, NULL);
 
 	while (read_output(&worker->out) || read_output(&worker->err))
 		continue;
