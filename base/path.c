@@ -40,27 +40,36 @@ int path_make_directories(const char *path, mode_t mode)
 	return 0;
 }
 
+static _Thread_local int first_failure;
+
 static int remove_file(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-	remove(path);
+	if (remove(path) < 0 && errno != ENOENT && !first_failure)
+		first_failure = errno;
 	return 0;
 }
 
-void path_remove_tree(const char *path)
+int path_remove_tree(const char *path)
 {
-	nftw(path, remove_file, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
+	first_failure = 0;
+	if (nftw(path, remove_file, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT)
+		return -1;
+	errno = first_failure;
+	return errno ? -1 : 0;
 }
 
 int path_find_installation(char programs[PATH_MAX], char guest[PATH_MAX])
 {
-	struct stat status;
+	struct stat status = { 0 };
 
 	if (!realpath("/proc/self/exe", programs))
 		return -1;
 	dirname(programs);
 	if (!text_format(guest, PATH_MAX, "%s/guest", programs))
 		return too_long();
-	if (stat(guest, &status) == 0 && S_ISDIR(status.st_mode))
+	if (stat(guest, &status) < 0 && errno != ENOENT)
+		return -1;
+	if (S_ISDIR(status.st_mode))
 		return 0;
 
 	int prefix_length = (int)(strrchr(programs, '/') - programs);

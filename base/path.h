@@ -13,8 +13,8 @@ bool path_is_same(const char *a, const char *b);
 /* Makes a directory and its missing parents. Those that exist are left as they are. */
 MUST_CHECK int path_make_directories(const char *path, mode_t mode);
 
-/* Deletes what it can of a file or a tree, and follows no link. */
-void path_remove_tree(const char *path);
+/* Deletes what it can of a file or a tree, and follows no link. Fails if any of it is left. */
+int path_remove_tree(const char *path);
 
 /*
  * Finds the directory of the running program, and that of the guests' files: beside the program, as

@@ -55,12 +55,16 @@ static int follow_links(char path[PATH_MAX])
 static int open_locked(const char *path, int flags, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, OPEN_FLAGS | flags, 0666);
-	struct stat opened, named;
+	struct stat opened, named = { 0 };
 
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", path);
-	if ((flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) || fstat(fd, &opened) < 0 ||
-	    lstat(path, &named) < 0 || opened.st_ino != named.st_ino)
+
+	bool is_locked = flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+
+	if (fstat(fd, &opened) < 0 || (lstat(path, &named) < 0 && errno != ENOENT))
+		return error_errno(err, "cannot write %s", path);
+	if (is_locked || opened.st_ino != named.st_ino)
 		return error_set(err, "%s is being written already", path);
 	return take_fd(&fd);
 }
@@ -120,6 +124,8 @@ int staged_open(struct staged_file *file, const char *path, struct error *err)
 	bool exists = lstat(file->path, &old) == 0;
 	bool in_place = exists && old.st_size == 0;
 
+	if (!exists && errno != ENOENT)
+		return error_errno(err, "cannot write %s", path);
 	if (exists && !S_ISREG(old.st_mode))
 		return error_set(err, "%s is not a regular file", path);
 	file->fd = in_place ? open_locked(file->path, 0, err) :

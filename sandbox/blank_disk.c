@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -43,6 +44,9 @@ static int format(const char *path, struct error *err)
 
 	if (status <= 0)
 		return status < 0 ? error_errno(err, "cannot run %s", argv[0]) : 0;
+	if (WIFSIGNALED(status))
+		return error_set(err, "mke2fs was ended by a signal: %s",
+				 strsignal(WTERMSIG(status)));
 
 	ssize_t length = fd_pread_all(output_fd, output, sizeof(output), 0);
 

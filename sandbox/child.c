@@ -12,7 +12,7 @@ static bool take_stream(int fd, int number)
 {
 	AUTO_CLOSE int null_fd = fd < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
 
-	return dup2(fd < 0 ? null_fd : fd, number) >= 0;
+	return MAX(fd, null_fd) >= 0 && dup2(MAX(fd, null_fd), number) >= 0;
 }
 
 int child_take_streams(struct child_streams streams)

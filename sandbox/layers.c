@@ -34,12 +34,12 @@ static int is_layer(const struct dirent *file)
 	return fnmatch(LAYER_PATTERN "*", file->d_name, 0) == 0;
 }
 
-static int scan(const struct entry *entry, struct store_names *files)
+static int scan(const struct entry *entry, struct store_names *files, struct error *err)
 {
 	int count = scandirat(entry->fd, ".", &files->items, is_layer, versionsort);
 
 	files->count = (size_t)MAX(count, 0);
-	return count;
+	return count < 0 ? error_errno(err, "cannot read %s", entry->path) : 0;
 }
 
 /* A merge that was killed may have left the layers that it replaces, and they are passed over. */
@@ -48,8 +48,8 @@ int layers_list(const struct entry *entry, struct layers *layers, struct error *
 	AUTO_NAMES struct store_names files = { 0 };
 
 	layers->count = 0;
-	if (scan(entry, &files) < 0)
-		return error_errno(err, "cannot read %s", entry->path);
+	if (scan(entry, &files, err) < 0)
+		return -1;
 	for (size_t i = 0; i < files.count; i++) {
 		struct layer_name name = parse_name(store_name(&files, i));
 		const struct layer_name *top =
@@ -75,28 +75,40 @@ static bool is_listed(const struct layers *layers, const char *file)
 	return false;
 }
 
-static void delete_unlisted(struct entry *entry, const struct layers *layers)
+static int delete_file(struct entry *entry, const char *file, struct error *err)
+{
+	if (unlinkat(entry->fd, file, 0) < 0 && errno != ENOENT)
+		return error_errno(err, "cannot delete %s in %s", file, entry->path);
+	return 0;
+}
+
+static int delete_unlisted(struct entry *entry, const struct layers *layers, struct error *err)
 {
 	AUTO_NAMES struct store_names files = { 0 };
 
-	scan(entry, &files);
+	if (scan(entry, &files, err) < 0)
+		return -1;
 	for (size_t i = 0; i < files.count; i++)
-		if (!is_listed(layers, store_name(&files, i)))
-			unlinkat(entry->fd, store_name(&files, i), 0);
+		if (!is_listed(layers, store_name(&files, i)) &&
+		    delete_file(entry, store_name(&files, i), err) < 0)
+			return -1;
+	return 0;
 }
 
-void layers_wait_for_writer(const struct entry *entry)
+int layers_wait_for_writer(const struct entry *entry, struct error *err)
 {
 	struct layers layers;
-	struct error ignored;
 
-	if (layers_list(entry, &layers, &ignored) < 0)
-		return;
+	if (layers_list(entry, &layers, err) < 0)
+		return -1;
 	for (unsigned int i = 0; i < layers.count; i++) {
-		AUTO_CLOSE int fd = openat(entry->fd, layers.names[i].file, O_RDONLY | O_CLOEXEC);
+		const char *file = layers.names[i].file;
+		AUTO_CLOSE int fd = openat(entry->fd, file, O_RDONLY | O_CLOEXEC);
 
-		flock(fd, LOCK_SH);
+		if (fd < 0 || flock(fd, LOCK_SH) < 0)
+			return error_errno(err, "cannot lock %s in %s", file, entry->path);
 	}
+	return 0;
 }
 
 /* The library wants paths. These are short, whatever the entry's own is. */
@@ -114,65 +126,72 @@ static void find_paths(const struct entry *entry, const struct layers *layers, s
 	}
 }
 
-static struct stat status_of(const struct entry *entry, const struct layers *layers,
-			     unsigned int index)
+/* The top is at depth 1. Where there is no layer, the status is all zeroes. */
+static int examine(const struct entry *entry, const struct layers *layers, unsigned int depth,
+		   struct stat *status, struct error *err)
 {
-	struct stat status = { .st_size = -1 };
+	*status = (struct stat){ 0 };
+	if (depth > layers->count)
+		return 0;
 
-	fstatat(entry->fd, layers->names[index].file, &status, 0);
-	return status;
-}
+	const char *file = layers->names[layers->count - depth].file;
 
-bool layers_top_is_empty(const struct entry *entry, const struct layers *layers)
-{
-	return layers->count && status_of(entry, layers, layers->count - 1).st_size == 0;
-}
-
-static bool is_writable(const struct entry *entry, const struct layers *layers, unsigned int index)
-{
-	return status_of(entry, layers, index).st_mode & S_IWUSR;
+	if (fstatat(entry->fd, file, status, 0) < 0)
+		return error_errno(err, "cannot examine %s in %s", file, entry->path);
+	return 0;
 }
 
 /*
- * Whether a snapshot had added the top, but not yet moved the disk's writes to it. The layer below
+ * A snapshot may have added the top, but not yet moved the disk's writes to it. The layer below
  * then has all that the guest flushed.
  */
-static bool top_is_premature(const struct entry *entry, const struct layers *layers)
+static int drop_premature_top(struct entry *entry, struct layers *layers, struct error *err)
 {
 	struct layer_chain chain;
+	struct stat top, below;
 	struct paths paths;
-	struct error err;
 
-	if (layers_top_is_empty(entry, layers))
-		return true;
-	if (layers->count < 2 || !is_writable(entry, layers, layers->count - 2))
-		return false;
+	if (examine(entry, layers, 1, &top, err) < 0 || examine(entry, layers, 2, &below, err) < 0)
+		return -1;
+	if (layers->count && !top.st_size)
+		return layers_pop(entry, layers, err);
+	if (!(below.st_mode & S_IWUSR))
+		return 0;
 	find_paths(entry, layers, &paths);
 
 	const struct layer_chain_config config = { .base_fd = -1,
 						   .paths = paths.list + layers->count - 2,
 						   .count = 2 };
 
-	if (layer_chain_open(&chain, &config, &err) < 0)
-		return !err.code;
+	/* An error with an errno says nothing of what the files hold. */
+	if (layer_chain_open(&chain, &config, err) < 0)
+		return err->code ? -1 : layers_pop(entry, layers, err);
 	layer_chain_close(&chain);
-	return false;
+	return 0;
 }
 
 int layers_recover(struct entry *entry, struct layers *layers, struct error *err)
 {
-	layers_wait_for_writer(entry);
-	if (layers_list(entry, layers, err) < 0)
+	struct stat top;
+
+	if (layers_wait_for_writer(entry, err) < 0 || layers_list(entry, layers, err) < 0 ||
+	    delete_unlisted(entry, layers, err) < 0 || drop_premature_top(entry, layers, err) < 0 ||
+	    examine(entry, layers, 1, &top, err) < 0)
 		return -1;
-	delete_unlisted(entry, layers);
-	if (top_is_premature(entry, layers))
-		layers_pop(entry, layers);
 	for (unsigned int i = 0; i + 1 < layers->count; i++)
 		if (entry_seal(entry, layers->names[i].file, err) < 0)
 			return -1;
-	if (layers->count && is_writable(entry, layers, layers->count - 1))
-		return 0;
-	return layers_push(entry, layers, err);
+	return top.st_mode & S_IWUSR ? 0 : layers_push(entry, layers, err);
+}
+
+/* A monitor that backs out of a layer empties it, or failing that deletes the jail's link to it. */
+int layers_drop_unused_top(struct entry *entry, struct layers *layers, struct error *err)
+{
+	struct stat top;
+
+	if (examine(entry, layers, 1, &top, err) < 0)
+		return -1;
+	return top.st_size && top.st_nlink > 1 ? 0 : layers_pop(entry, layers, err);
 }
 
 int layers_push(struct entry *entry, struct layers *layers, struct error *err)
@@ -188,10 +207,12 @@ int layers_push(struct entry *entry, struct layers *layers, struct error *err)
 	return 0;
 }
 
-void layers_pop(struct entry *entry, struct layers *layers)
+int layers_pop(struct entry *entry, struct layers *layers, struct error *err)
 {
-	unlinkat(entry->fd, layers_top(layers), 0);
+	if (delete_file(entry, layers_top(layers), err) < 0)
+		return -1;
 	layers->count--;
+	return 0;
 }
 
 int layers_share(const struct entry *from, const struct layers *layers, unsigned int count,
@@ -218,14 +239,14 @@ int layers_merge(struct entry *entry, struct layers *layers, unsigned int count,
 	    layer_merge(paths.list, count, output, err) < 0 ||
 	    entry_seal(entry, merged.file, err) < 0 || layers_list(entry, layers, err) < 0)
 		return error_prefix(err, "cannot merge the layers in %s", entry->path);
-	delete_unlisted(entry, layers);
-	return 0;
+	return delete_unlisted(entry, layers, err);
 }
 
-void layers_delete(struct entry *entry)
+int layers_delete(struct entry *entry, struct error *err)
 {
-	delete_unlisted(entry, &(struct layers){ 0 });
-	unlinkat(entry->fd, BLANK_DISK_FILE, 0);
+	if (delete_unlisted(entry, &(struct layers){ 0 }, err) < 0)
+		return -1;
+	return delete_file(entry, BLANK_DISK_FILE, err);
 }
 
 uint64_t layers_bytes(const struct entry *entry, const struct layers *layers)

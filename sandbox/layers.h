@@ -22,21 +22,21 @@ struct layers {
 
 MUST_CHECK int layers_list(const struct entry *entry, struct layers *layers, struct error *err);
 /* Waits until no monitor is left that could write to them. */
-void layers_wait_for_writer(const struct entry *entry);
+MUST_CHECK int layers_wait_for_writer(const struct entry *entry, struct error *err);
 /* Lists them after a crash at any moment, and ends the list with one that can be written to. */
 MUST_CHECK int layers_recover(struct entry *entry, struct layers *layers, struct error *err);
 
 /* Adds an empty file on top, and takes the top away. */
 MUST_CHECK int layers_push(struct entry *entry, struct layers *layers, struct error *err);
-void layers_pop(struct entry *entry, struct layers *layers);
+MUST_CHECK int layers_pop(struct entry *entry, struct layers *layers, struct error *err);
+/* Takes it away only if the monitor to which it was lent has not moved to it, or has moved back. */
+MUST_CHECK int layers_drop_unused_top(struct entry *entry, struct layers *layers,
+				      struct error *err);
 
 static inline const char *layers_top(const struct layers *layers)
 {
 	return layers->names[layers->count - 1].file;
 }
-
-/* Whether no monitor has made a layer of that file. */
-bool layers_top_is_empty(const struct entry *entry, const struct layers *layers);
 
 /* Gives `to` the blank disk and the lowest `count` layers. */
 MUST_CHECK int layers_share(const struct entry *from, const struct layers *layers,
@@ -45,6 +45,6 @@ MUST_CHECK int layers_share(const struct entry *from, const struct layers *layer
 MUST_CHECK int layers_merge(struct entry *entry, struct layers *layers, unsigned int count,
 			    struct error *err);
 /* Deletes them all, and the blank disk. */
-void layers_delete(struct entry *entry);
+MUST_CHECK int layers_delete(struct entry *entry, struct error *err);
 /* What they take of the host's disk, whether or not they are shared. */
 uint64_t layers_bytes(const struct entry *entry, const struct layers *layers);

@@ -32,6 +32,7 @@ static int describe(const struct listing *listing, const char *name, json_t **de
 		    struct error *err)
 {
 	AUTO_ENTRY struct entry entry = { 0 };
+	int is_current;
 
 	*description = json_object();
 	/* What was seen of one that has gone meanwhile may be of no state that it was ever in. */
@@ -42,8 +43,8 @@ static int describe(const struct listing *listing, const char *name, json_t **de
 		    entry_open(&entry, listing->kind, name, err) < 0 ||
 		    listing->describe(&entry, *description, err) < 0)
 			return -1;
-	} while (!entry_is_published(&entry));
-	return 0;
+	} while (!(is_current = entry_is_published(&entry, err)));
+	return MIN(is_current, 0);
 }
 
 static void format_cell(char cell[CELL_MAX], const struct column *column, const json_t *value)

@@ -54,8 +54,11 @@ pid_t sandbox_keeper(const struct entry *sandbox)
 	AUTO_CLOSE int fd = openat(sandbox->fd, LOCK_FILE, O_RDONLY | O_CLOEXEC);
 	struct flock lock = { .l_type = F_RDLCK };
 
-	if (fd < 0 || fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
+	if (fd < 0 || fcntl(fd, F_GETLK, &lock) < 0)
+		return errno == ENOENT ? 0 : -1;
+	if (lock.l_type == F_UNLCK)
 		return 0;
+	errno = EREMOTE;
 	return lock.l_pid > 0 ? lock.l_pid : -1;
 }
 
@@ -90,16 +93,17 @@ static int end_keeper(struct entry *sandbox, int signal, int patience_ms, struct
 {
 	pid_t pid = sandbox_keeper(sandbox);
 
-	if (pid < 0)
+	if (pid < 0 && errno == EREMOTE)
 		return error_set(err, "sandbox '%s' was started in another PID namespace: go there",
 				 sandbox->name);
 
-	AUTO_CLOSE int pidfd = pid ? pidfd_open(pid, 0) : -1;
-
+	AUTO_CLOSE int pidfd = pid > 0 ? pidfd_open(pid, 0) : -1;
 	/* Until it was opened, the id could have passed to another process. */
-	if (!pid || sandbox_keeper(sandbox) != pid)
+	pid_t holder = pidfd < 0 ? -1 : sandbox_keeper(sandbox);
+
+	if (!pid || (holder < 0 ? errno == ESRCH : holder != pid))
 		return 0;
-	if (pidfd < 0)
+	if (holder < 0)
 		return error_errno(err, "cannot reach the keeper of sandbox '%s'", sandbox->name);
 	if (!signal_and_wait(pidfd, signal, patience_ms))
 		signal_and_wait(pidfd, SIGKILL, FOR_EVER);
@@ -113,9 +117,9 @@ int sandbox_stop(struct entry *sandbox, struct error *err)
 
 int sandbox_remove(struct entry *sandbox, struct error *err)
 {
-	bool was_there = entry_is_published(sandbox);
+	int was_there = entry_is_published(sandbox, err);
 
-	if (entry_remove(sandbox, err) < 0)
+	if (was_there < 0 || entry_remove(sandbox, err) < 0)
 		return -1;
 	if (was_there)
 		audit_removed(sandbox);
@@ -131,7 +135,7 @@ int sandbox_destroy(struct entry *sandbox, struct error *err)
 	if (end_keeper(sandbox, KEEPER_KILL_SIGNAL, KILL_PATIENCE_MS, err) < 0)
 		return -1;
 	if (entry_read(sandbox, &ignored) == 0) {
-		layers_wait_for_writer(sandbox);
+		(void)!layers_wait_for_writer(sandbox, &ignored);
 		cgroup_remove(record_text(sandbox->record, "cgroup"));
 	}
 	return sandbox_remove(sandbox, err);

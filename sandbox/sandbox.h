@@ -35,7 +35,10 @@ static inline uint64_t sandbox_number(const struct entry *entry, const char *key
 MUST_CHECK int sandbox_bar_keepers(const struct entry *sandbox, struct error *err);
 /* Makes this process the keeper, until it ends. If there is one already, gives EBUSY. */
 MUST_CHECK int sandbox_take_keeper_lock(struct entry *sandbox, struct error *err);
-/* 0 if it has none, and -1 if it has one in another PID namespace. Not for that keeper to call. */
+/*
+ * 0 if it has none. -1 and errno if it may have one: EREMOTE stands for one in another PID
+ * namespace. Not for that keeper to call.
+ */
 pid_t sandbox_keeper(const struct entry *sandbox);
 /* "starting", "running", "paused", "stopping" or "stopped". */
 const char *sandbox_state(const struct entry *sandbox);

@@ -136,19 +136,21 @@ static int open_locked(const char *path, int lock)
 	return fd < 0 || flock(fd, lock) < 0 ? -1 : take_fd(&fd);
 }
 
-static bool leads_to(const char *path, const struct stat *opened)
+/* These two return 1 or 0, or -1 with errno if there is no telling. */
+static int leads_to(const char *path, const struct stat *opened)
 {
 	struct stat named;
 
-	return lstat(path, &named) == 0 && opened->st_dev == named.st_dev &&
-	       opened->st_ino == named.st_ino;
+	if (lstat(path, &named) < 0)
+		return errno == ENOENT ? 0 : -1;
+	return opened->st_dev == named.st_dev && opened->st_ino == named.st_ino;
 }
 
-static bool is_at(int fd, const char *path)
+static int is_at(int fd, const char *path)
 {
 	struct stat opened;
 
-	return fstat(fd, &opened) == 0 && leads_to(path, &opened);
+	return fstat(fd, &opened) < 0 ? -1 : leads_to(path, &opened);
 }
 
 static int is_in_limbo(const struct dirent *file)
@@ -215,7 +217,7 @@ void store_sweep(void)
 		AUTO_CLOSE int fd = open_locked(path, LOCK_EX | LOCK_NB);
 
 		/* A draft may have been published and closed since it was opened here. */
-		if (fd >= 0 && is_at(fd, path))
+		if (fd >= 0 && is_at(fd, path) > 0)
 			path_remove_tree(path);
 	}
 }
@@ -227,7 +229,7 @@ static void let_go(struct entry *entry)
 	bool is_known = fstat(entry->fd, &opened) == 0;
 
 	close_fd(&entry->fd);
-	if (!is_known || !entry->name[0] || !leads_to(entry->path, &opened))
+	if (!is_known || !entry->name[0] || leads_to(entry->path, &opened) <= 0)
 		store_sweep();
 }
 
@@ -235,12 +237,12 @@ static void let_go(struct entry *entry)
 static int hold(struct entry *entry)
 {
 	entry->fd = open_locked(entry->path, LOCK_SH);
-	if (entry->fd < 0)
-		return -1;
-	if (is_at(entry->fd, entry->path))
-		return 1;
-	let_go(entry);
-	return 0;
+
+	int held = entry->fd < 0 ? -1 : is_at(entry->fd, entry->path);
+
+	if (!held)
+		let_go(entry);
+	return held;
 }
 
 int entry_draft(struct entry *entry, enum entry_kind kind, struct error *err)
@@ -310,9 +312,11 @@ int entry_open(struct entry *entry, enum entry_kind kind, const char *name, stru
 	return entry_find(entry, kind, name, err) < 0 ? -1 : entry_read(entry, err);
 }
 
-bool entry_is_published(const struct entry *entry)
+int entry_is_published(const struct entry *entry, struct error *err)
 {
-	return entry->name[0] && is_at(entry->fd, entry->path);
+	int answer = entry->name[0] ? is_at(entry->fd, entry->path) : 0;
+
+	return answer < 0 ? error_errno(err, "cannot examine %s", entry->path) : answer;
 }
 
 bool entry_follow(struct entry *draft, const char *name)
@@ -321,7 +325,7 @@ bool entry_follow(struct entry *draft, const char *name)
 	struct error ignored;
 
 	if (locate(shelves[draft->kind].directory, name, path, &ignored) < 0 ||
-	    !is_at(draft->fd, path))
+	    is_at(draft->fd, path) <= 0)
 		return false;
 	text_copy(draft->name, sizeof(draft->name), name);
 	text_copy(draft->path, sizeof(draft->path), path);
@@ -374,7 +378,7 @@ static int rename_draft(const char *draft, const char *path, bool replace)
 {
 	if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
 		return 0;
-	return rename(draft, path);
+	return replace && errno != ENOENT && errno != EINVAL ? -1 : rename(draft, path);
 }
 
 static int publish(struct entry *entry, const char *name, bool replace, const struct entry *old,
@@ -391,7 +395,12 @@ static int publish(struct entry *entry, const char *name, bool replace, const st
 
 	if (shelf_fd < 0)
 		return -1;
-	if (old && !entry_is_published(old))
+
+	int is_current = old ? entry_is_published(old, err) : 1;
+
+	if (is_current < 0)
+		return -1;
+	if (!is_current)
 		return error_set(err, "%s '%s' was removed or replaced meanwhile", shelf->noun,
 				 name);
 	if (rename_draft(entry->path, path, replace) < 0)
@@ -431,9 +440,12 @@ int entry_remove(struct entry *entry, struct error *err)
 
 	if (shelf_fd < 0 || locate_in_limbo(path, err) < 0)
 		return -1;
-	if (entry_is_published(entry) && rename(entry->path, path) < 0)
+
+	int is_there = entry_is_published(entry, err);
+
+	if (is_there > 0 && rename(entry->path, path) < 0)
 		return error_errno(err, "cannot remove %s", entry->path);
-	return 0;
+	return MIN(is_there, 0);
 }
 
 void entry_close(struct entry *entry)
@@ -456,7 +468,8 @@ int entry_create_file(struct entry *entry, const char *file, struct error *err)
 	AUTO_CLOSE int fd =
 		openat(entry->fd, file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
-	if (fd < 0 || (!entry->is_transient && fsync(entry->fd) < 0))
+	if (fd < 0 ||
+	    (!entry->is_transient && fsync(entry->fd) < 0 && file_discard(entry->fd, file) < 0))
 		return error_errno(err, "cannot create %s in %s", file, entry->path);
 	return 0;
 }
@@ -485,7 +498,10 @@ int entry_share(const struct entry *from, const char *file, struct entry *to, st
 {
 	if (linkat(from->fd, file, to->fd, file, 0) == 0)
 		return 0;
-	if (errno == ENOENT || errno == EEXIST || file_copy(from->fd, file, to->fd, file) < 0)
+
+	bool has_no_links = errno == EXDEV || errno == EMLINK || errno == EPERM || errno == ENOTSUP;
+
+	if (!has_no_links || file_copy(from->fd, file, to->fd, file) < 0)
 		return error_errno(err, "cannot use %s/%s", from->path, file);
 	return 0;
 }

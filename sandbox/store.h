@@ -38,6 +38,7 @@ MUST_CHECK int store_path(char path[PATH_MAX], struct error *err);
 MUST_CHECK int store_check_name(enum entry_kind kind, const char *name, struct error *err);
 /* For a refusal ahead of slow work. Only entry_publish() has the last word. */
 MUST_CHECK int store_check_unused(enum entry_kind kind, const char *name, struct error *err);
+/* False also if there is no telling. */
 bool store_has_file(enum entry_kind kind, const char *name, const char *file);
 /* Deletes the drafts and removed entries that no process has open. */
 void store_sweep(void);
@@ -78,8 +79,8 @@ MUST_CHECK int entry_open(struct entry *entry, enum entry_kind kind, const char 
 			  struct error *err);
 MUST_CHECK int entry_find(struct entry *entry, enum entry_kind kind, const char *name,
 			  struct error *err);
-/* Whether its name still leads to it. */
-bool entry_is_published(const struct entry *entry);
+/* 1 if its name still leads to it, and 0 if not. */
+MUST_CHECK int entry_is_published(const struct entry *entry, struct error *err);
 /* Whether a child process has published this draft under that name, which it then takes here too.
  */
 bool entry_follow(struct entry *draft, const char *name);

@@ -137,7 +137,7 @@ int layer_chain_open(struct layer_chain *chain, const struct layer_chain_config 
 		.unsealed = config->count,
 	};
 	if (!chain->map.files) {
-		close(config->base_fd);
+		close_fd(&(int){ config->base_fd });
 		return error_errno(err, "cannot open the layers");
 	}
 	if (open_files(chain, config, err) == 0 && check_links(&chain->map, err) == 0 &&

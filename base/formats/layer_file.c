@@ -176,7 +176,9 @@ int layer_file_open(struct layer_file *file, const char *path, bool to_write, st
 
 	if ((to_write && refuse_if_frozen(path, err) < 0) || locked < 0)
 		return -1;
-	if (fstat(file->fd, &info) < 0 || !S_ISREG(info.st_mode))
+	if (fstat(file->fd, &info) < 0)
+		return error_errno(err, "cannot examine layer %s", path);
+	if (!S_ISREG(info.st_mode))
 		return error_set(err, "%s is not a regular file", path);
 	return to_write && info.st_size == 0 ? 0 : read_header(file, (uint64_t)info.st_size, err);
 }

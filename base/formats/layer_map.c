@@ -107,7 +107,7 @@ static int overlay(struct layer_map *map, struct layer_table *table, uint8_t fil
 		table->entries[i] = entries[i];
 		table->owners[i] = file;
 	}
-	return table->sources.failed ? error_set(err, "cannot hold the layers' tables") : 0;
+	return table->sources.failed ? error_errno(err, "cannot hold the layers' tables") : 0;
 }
 
 static struct layer_table *root_of(struct layer_map *map, struct error *err)

@@ -44,6 +44,20 @@ static void advise_room(const json_t *spec, struct error *err)
 		    units_format_size(size, sizeof(size), record_number(spec, "disk_mib") * MIB));
 }
 
+static void show_hint(const char *text)
+{
+	fprintf(stderr, "hutch: %s\n", text);
+}
+
+/* The guest knows no better name for any fault of the host's disk, but the keeper may. */
+static void explain_io_error(struct session *session)
+{
+	struct error ignored;
+
+	session->show_hint = show_hint;
+	(void)!session_ask(session, "ping", &ignored);
+}
+
 static int transfer(const struct place *from, const struct place *to, const char *owner,
 		    struct copy_totals *totals, struct error *err)
 {
@@ -71,6 +85,8 @@ static int transfer(const struct place *from, const struct place *to, const char
 		session_explain_loss(&session, err);
 	if (*to->sandbox && strstr(err->message, strerror(ENOSPC)))
 		advise_room(session.spec, err);
+	if (strstr(err->message, strerror(EIO)))
+		explain_io_error(&session);
 	return session_failure(&session, err);
 }
 

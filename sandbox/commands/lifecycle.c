@@ -1,4 +1,5 @@
 /* hutch pause, resume, stop, start and rm */
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 
@@ -53,7 +54,8 @@ static int boot(const char *name, struct error *err)
 
 	if (entry_open(&sandbox, ENTRY_SANDBOX, name, err) < 0)
 		return -1;
-	if (!sandbox_keeper(&sandbox) && !store_has_file(ENTRY_SANDBOX, name, BLANK_DISK_FILE))
+	if (!sandbox_keeper(&sandbox) && faccessat(sandbox.fd, BLANK_DISK_FILE, F_OK, 0) < 0 &&
+	    errno == ENOENT)
 		return error_set(err,
 				 "sandbox '%s' has no disk, as its creation was cut short: "
 				 "'hutch rm %s', and create it again",

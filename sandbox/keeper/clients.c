@@ -37,7 +37,8 @@ bool clients_reply(int fd, int result, const struct error *err, json_t *reply, i
 				       json_pack("{s:o, s:i}", "error",
 						 record_any_text(err->message), "errno", err->code);
 
-	return control_send(fd, result < 0 ? failure : reply, passed_fd) == 0;
+	return control_send(fd, result < 0 ? failure : reply, passed_fd) == 0 ||
+	       (errno == ENOMEM && control_send_shortage(fd) == 0);
 }
 
 static void serve(struct watch *watch, uint32_t events)
@@ -45,6 +46,10 @@ static void serve(struct watch *watch, uint32_t events)
 	struct client *client = container_of(watch, struct client, watch);
 	AUTO_CLOSE int received_fd = -1;
 	json_auto_t *message = control_receive(watch->fd, &received_fd);
+
+	if (!message && errno == ENOMEM && control_send_shortage(watch->fd) == 0)
+		return;
+
 	json_auto_t *reply = json_object();
 	struct request request = { message, reply, .reply_fd = -1 };
 	struct error err;
@@ -60,6 +65,7 @@ void clients_add(struct keeper *keeper, int fd)
 	struct client *client = calloc(1, sizeof(*client));
 
 	if (!client || watch_start(&client->watch, &keeper->loop, fd, EPOLLIN, serve) < 0) {
+		control_send_shortage(fd);
 		free(client);
 		close(fd);
 		return;
@@ -108,6 +114,15 @@ void clients_hint(struct keeper *keeper, const char *text)
 		if (client->hint_count == HINTS_MAX)
 			send_hint(client, "any further hints are left out");
 	}
+}
+
+void clients_hint_at_disk_fault(struct keeper *keeper)
+{
+	struct console *console = &keeper->machine.monitor.console;
+
+	if (console->disk_fault_is_news)
+		clients_hint(keeper, console->disk_fault);
+	console->disk_fault_is_news = false;
 }
 
 static void resume_accepting(struct timer *timer)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/guest_text.h"
+#include "sandbox/keeper/jail.h"
 
 #define PANIC_MARK "Kernel panic - not syncing: "
 
@@ -11,6 +12,29 @@ static const char *const memory_marks[] = {
 	"Failed to allocate",
 	"page allocation failure",
 };
+
+/* How the monitor's log ends a line about a drive. The guest sees each as just an I/O error. */
+static const struct {
+	int code;
+	const char *hint;
+} disk_faults[] = {
+	{ ENOSPC, "the host's disk is full, so a write to the sandbox's disk has failed" },
+	{ EDQUOT,
+	  "the user's quota on the host is used up, so a write to the sandbox's disk has failed" },
+	{ EIO, "the host's disk has failed a request of the sandbox's: Input/output error" },
+};
+
+static void note_disk_fault(struct console *console, const char *line)
+{
+	const char *cause = strstr(line, "[" JAIL_ID ":") ? strrchr(line, ':') + 1 : "";
+
+	ARRAY_FOR_EACH(fault, disk_faults) {
+		if (*cause && text_equal(cause + 1, strerror(fault->code))) {
+			console->disk_fault = fault->hint;
+			console->disk_fault_is_news = true;
+		}
+	}
+}
 
 static void end_line(struct console *console)
 {
@@ -24,6 +48,7 @@ static void end_line(struct console *console)
 		text_copy(console->complaint, sizeof(console->complaint), line);
 	ARRAY_FOR_EACH(mark, memory_marks)
 		console->short_of_memory |= strstr(line, *mark) != NULL;
+	note_disk_fault(console, line);
 	console->partial_length = 0;
 }
 

@@ -14,6 +14,8 @@ struct console {
 	char complaint[CONSOLE_LINE_MAX]; /* the last words of hutch-init */
 	char last_line[CONSOLE_LINE_MAX];
 	bool short_of_memory;
+	const char *disk_fault; /* the latest of the host's, in a user's terms; or NULL */
+	bool disk_fault_is_news;
 
 	char partial[CONSOLE_LINE_MAX];
 	size_t partial_length;

@@ -30,6 +30,7 @@ bool explain_end(const struct machine *machine, struct error *err)
 	} else if (console->panic[0]) {
 		error_format(err, ERROR_PLAIN, "the guest's kernel panicked: %s", console->panic);
 		quote(err, "", console->complaint);
+		quote(err, "", console->disk_fault ?: "");
 	} else if (WIFSIGNALED(status)) {
 		error_format(err, ERROR_PLAIN, "the monitor was killed by signal %d (%s)%s",
 			     WTERMSIG(status), strsignal(WTERMSIG(status)),
@@ -52,6 +53,18 @@ int explain_loss(struct machine *machine, struct error *err)
 	monitor_set_timeout(&machine->monitor, DEATH_TIMEOUT_MS);
 	if (monitor_wait_for_end(&machine->monitor))
 		explain_end(machine, err);
+	return -1;
+}
+
+int explain_failed_request(struct machine *machine, struct error *err)
+{
+	bool has_hung_up =
+		err->code == ECONNRESET || err->code == ECONNREFUSED || err->code == EPIPE;
+
+	if (has_hung_up || monitor_has_ended(&machine->monitor))
+		explain_loss(machine, err);
+	if (has_hung_up && !monitor_has_ended(&machine->monitor))
+		quote(err, "its last words: ", machine->monitor.console.last_line);
 	return -1;
 }
 

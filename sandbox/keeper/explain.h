@@ -9,6 +9,7 @@ bool explain_end(const struct machine *machine, struct error *err);
 /* After a failure: if the guest or the monitor has died, these replace the error. They return -1.
  */
 int explain_loss(struct machine *machine, struct error *err);
+int explain_failed_request(struct machine *machine, struct error *err);
 int explain_failed_boot(struct machine *machine, struct error *err);
 /* Adds to the reason for a stop that the guest had to be killed. */
 void explain_stuck_shutdown(const struct machine *machine, struct error *reason);

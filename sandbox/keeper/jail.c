@@ -40,17 +40,20 @@ int jail_create(struct jail *jail, const struct entry *sandbox, const char *prog
 	jail->root_fd = -1;
 	if (entry_file_path(sandbox, JAIL_DIRECTORY, jail->base, err) < 0)
 		return -1;
-	path_remove_tree(jail->base);
+	if (path_remove_tree(jail->base) < 0)
+		return error_errno(err, "cannot delete %s", jail->base);
 	if (!text_format(root, sizeof(root), "%s/%s/" JAIL_ID "/root", jail->base, program))
 		return error_set(err, "the path of hutch's directory is too long");
 	if (path_make_directories(root, S_IRWXU) < 0 ||
 	    (jail->root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
 		return error_errno(err, "cannot create %s", root);
+	jail->uid = spare_uid;
+	if (!spare_uid || fchownat(jail->root_fd, "", spare_uid, spare_uid, AT_EMPTY_PATH) == 0)
+		return 0;
+	if (errno == EIO || errno == ENOSPC || errno == ENOMEM)
+		return error_errno(err, "cannot give %s to the monitor's user", root);
 	/* It is of no use in a user namespace that lacks it, or where files cannot record it. */
-	jail->uid =
-		spare_uid && fchownat(jail->root_fd, "", spare_uid, spare_uid, AT_EMPTY_PATH) == 0 ?
-			spare_uid :
-			0;
+	jail->uid = 0;
 	return 0;
 }
 
@@ -66,6 +69,8 @@ void jail_remove(struct jail *jail)
 int jail_lend(struct jail *jail, const struct entry *entry, const char *file, const char *name,
 	      struct error *err)
 {
+	/* An earlier loan may have proved impossible to end. */
+	jail_take_back(jail, name);
 	if ((jail->uid && fchownat(entry->fd, file, jail->uid, jail->uid, 0) < 0) ||
 	    linkat(entry->fd, file, jail->root_fd, name, 0) < 0)
 		return error_errno(err, "cannot link %s/%s into the jail", entry->path, file);

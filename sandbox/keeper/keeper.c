@@ -124,7 +124,12 @@ static int claim(struct keeper *keeper, const struct keeper_plan *plan, struct e
 
 	if (sandbox_take_keeper_lock(sandbox, err) < 0)
 		return -1;
-	if (!plan->name && !entry_is_published(sandbox))
+
+	int is_there = plan->name ? 1 : entry_is_published(sandbox, err);
+
+	if (is_there < 0)
+		return -1;
+	if (!is_there)
 		return error_set(err, "sandbox '%s' has been removed", sandbox->name);
 	if (!plan->name && entry_read(sandbox, err) < 0)
 		return -1;
@@ -223,8 +228,10 @@ static void serve(struct keeper *keeper, struct ending *ending)
 {
 	struct error *reason = &ending->reason;
 
-	while (!keeper->ending_signal && !monitor_has_ended(&keeper->machine.monitor))
+	while (!keeper->ending_signal && !monitor_has_ended(&keeper->machine.monitor)) {
 		loop_run_once(&keeper->loop, -1);
+		clients_hint_at_disk_fault(keeper);
+	}
 
 	if (keeper->ending_signal == LIFETIME_SIGNAL) {
 		error_format(reason, ERROR_PLAIN, "the time limit of %g s (--timeout) is up",

@@ -86,6 +86,7 @@ int machine_init(struct machine *machine, struct entry *sandbox, struct loop *lo
 void machine_kill(struct machine *machine)
 {
 	close_fd(&machine->spare_agent_fd);
+	machine->top_is_in_doubt = false;
 	monitor_destroy(&machine->monitor);
 }
 
@@ -103,13 +104,20 @@ static int start_monitor(struct machine *machine, bool will_restore, struct erro
 	return monitor_start(monitor, machine->loop, program, will_restore, err);
 }
 
+static int ask(struct machine *machine, const char *method, const char *path, json_t *body,
+	       struct error *err)
+{
+	if (rest_request(&machine->monitor, method, path, body, err) < 0)
+		return explain_failed_request(machine, err);
+	return 0;
+}
+
 static json_t *layer_paths(const struct layers *layers, unsigned int count)
 {
 	json_t *paths = json_array();
 
 	for (unsigned int i = 0; i < count; i++)
-		if (json_array_append_new(paths, json_sprintf("/%s", layers->names[i].file)) < 0)
-			json_decref(take_pointer(&paths));
+		record_append(&paths, json_sprintf("/%s", layers->names[i].file));
 	return paths;
 }
 
@@ -170,7 +178,7 @@ static int configure_and_start(struct machine *machine, struct error *err)
 		       layer_paths(&machine->layers, machine->layers.count), err) < 0)
 		return -1;
 	json_object_foreach(requests, path, body)
-		if (rest_request(&machine->monitor, "PUT", path, json_incref(body), err) < 0)
+		if (ask(machine, "PUT", path, json_incref(body), err) < 0)
 			return -1;
 	return 0;
 }
@@ -205,7 +213,7 @@ int machine_restore(struct machine *machine, struct error *err)
 				 "disk", "layers", layer_paths(layers, layers->count - 1),
 				 "top_layer", "/", layers_top(layers), "resume_vm", true);
 
-	if (rest_request(&machine->monitor, "PUT", "/snapshot/load", load, err) < 0)
+	if (ask(machine, "PUT", "/snapshot/load", load, err) < 0)
 		return -1;
 	sandbox_drop_memory(machine->sandbox);
 	return agent_await(machine, err) < 0 ? explain_loss(machine, err) : 0;
@@ -214,8 +222,8 @@ int machine_restore(struct machine *machine, struct error *err)
 int machine_set_paused(struct machine *machine, bool paused, struct error *err)
 {
 	monitor_set_timeout(&machine->monitor, machine->patience_ms);
-	return rest_request(&machine->monitor, "PATCH", "/vm",
-			    json_pack("{s:s}", "state", paused ? "Paused" : "Resumed"), err);
+	return ask(machine, "PATCH", "/vm",
+		   json_pack("{s:s}", "state", paused ? "Paused" : "Resumed"), err);
 }
 
 static int lend_new_file(struct jail *jail, struct entry *draft, const char *file, const char *name,
@@ -242,17 +250,21 @@ static int write_snapshot(struct machine *machine, struct entry *draft, struct e
 				   true, "drives", "drive_id", "disk", "top_layer", "/", top);
 
 	monitor_set_timeout(&machine->monitor, UINT64_MAX);
-	return rest_request(&machine->monitor, "PUT", "/snapshot/create", create, err);
+	return ask(machine, "PUT", "/snapshot/create", create, err);
 }
 
-/* The monitor empties a top layer that it has backed out of. One that was cut off may yet use it.
- */
-static void back_out(struct machine *machine, const struct error *cause)
+/* What fails here is tried again by the next snapshot. */
+static int back_out(struct machine *machine, struct error *err)
 {
-	if (cause->code == EINTR || !layers_top_is_empty(machine->sandbox, &machine->layers))
-		return;
-	jail_take_back(&machine->monitor.jail, layers_top(&machine->layers));
-	layers_pop(machine->sandbox, &machine->layers);
+	struct layers *layers = &machine->layers;
+	const char *top = layers_top(layers);
+
+	if (machine->top_is_in_doubt && layers_drop_unused_top(machine->sandbox, layers, err) < 0)
+		return -1;
+	if (layers_top(layers) != top)
+		jail_take_back(&machine->monitor.jail, top);
+	machine->top_is_in_doubt = false;
+	return 0;
 }
 
 /*
@@ -274,7 +286,7 @@ int machine_save(struct machine *machine, struct entry *draft, struct error *err
 	struct layers *layers = &machine->layers;
 	struct jail *jail = &machine->monitor.jail;
 
-	if (layers_push(machine->sandbox, layers, err) < 0)
+	if (back_out(machine, err) < 0 || layers_push(machine->sandbox, layers, err) < 0)
 		return -1;
 
 	int result = write_snapshot(machine, draft, err);
@@ -282,7 +294,10 @@ int machine_save(struct machine *machine, struct entry *draft, struct error *err
 	jail_take_back(jail, NEW_STATE_FILE);
 	jail_take_back(jail, NEW_MEMORY_FILE);
 	if (result < 0) {
-		back_out(machine, err);
+		/* A monitor that was cut off may yet move to the new layer. */
+		machine->top_is_in_doubt = true;
+		if (err->code != EINTR)
+			back_out(machine, &(struct error){ 0 });
 		return -1;
 	}
 	for (unsigned int i = 0; i + 1 < layers->count; i++)
@@ -299,7 +314,9 @@ int machine_resume_from(struct machine *machine, const struct entry *saved, stru
 	struct layers *layers = &machine->layers;
 
 	machine_kill(machine);
-	layers_pop(machine->sandbox, layers);
+	sandbox_drop_memory(machine->sandbox);
+	if (layers_pop(machine->sandbox, layers, err) < 0)
+		return -1;
 	/* With no room for a merge, the machine is better restored on the layers as they are. */
 	(void)!layers_merge(machine->sandbox, layers, layers->count, err);
 	if (entry_share(saved, STATE_FILE, machine->sandbox, err) < 0 ||

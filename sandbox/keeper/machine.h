@@ -29,7 +29,8 @@ struct machine {
 
 	struct monitor monitor;
 	struct layers layers;
-	int spare_agent_fd; /* see agent_await() */
+	bool top_is_in_doubt; /* a snapshot that failed has added it */
+	int spare_agent_fd;   /* see agent_await() */
 };
 
 /* Afterwards, even if it fails, machine_kill() can be called. */

@@ -13,6 +13,8 @@
 
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 #define PAUSE_MAX_NS (20 * NS_PER_MS)
+#define PIPEFUL_READS 16
+#define STRAY_TRIES 100
 
 void monitor_kill(struct monitor *monitor)
 {
@@ -45,6 +47,12 @@ static bool read_console(struct monitor *monitor)
 		reap(monitor);
 	}
 	return count > 0;
+}
+
+void monitor_catch_up(struct monitor *monitor)
+{
+	for (int reads = 0; reads < PIPEFUL_READS && read_console(monitor); reads++)
+		;
 }
 
 static void console_ready(struct watch *watch, uint32_t events)
@@ -138,8 +146,10 @@ static int run_jailer(struct monitor *monitor, enum starter_job job, struct erro
 		return error_errno(err, "cannot wait for the jailer");
 	if (!status)
 		return 0;
-	while (read_console(monitor))
-		;
+	if (WIFSIGNALED(status))
+		return error_set(err, "the jailer was killed by signal %d (%s)", WTERMSIG(status),
+				 strsignal(WTERMSIG(status)));
+	monitor_catch_up(monitor);
 	return error_set(err, "cannot jail the monitor ('hutch doctor' may say why): %s",
 			 monitor->console.last_line[0] ? monitor->console.last_line :
 							 "the jailer ended with no message");
@@ -154,13 +164,30 @@ static int adopt_monitor(struct monitor *monitor, const char *program, struct er
 	uint64_t pid;
 
 	text_format(name, sizeof(name), "%s.pid", program);
-	if (file_read(monitor->jail.root_fd, name, KIB, &text) < 0)
+	if (file_read(monitor->jail.root_fd, name, KIB, &text) < 0 && errno != ENOENT)
 		return error_errno(err, "cannot read the jail's %s", name);
+	if (!text.length)
+		return error_set(err, "the monitor was killed before it had started");
 	if (!text_to_u64((char *)text.data, INT_MAX, &pid) ||
 	    waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0)
 		return error_set(err, "the jail's %s does not name the monitor", name);
 	monitor->pid = (pid_t)pid;
 	return 0;
+}
+
+/* A start that failed may still have made a monitor. Until that ends, it keeps the console open. */
+static int adopt_any_stray(struct monitor *monitor, const char *program)
+{
+	const struct timespec pause = { .tv_nsec = PAUSE_MAX_NS };
+	struct error ignored;
+
+	for (int tries = 0; tries < STRAY_TRIES && monitor->console_fd >= 0; tries++) {
+		if (adopt_monitor(monitor, program, &ignored) == 0)
+			break;
+		ppoll(&(struct pollfd){ monitor->console_fd, POLLIN }, 1, &pause, NULL);
+		monitor_catch_up(monitor);
+	}
+	return -1;
 }
 
 void monitor_init(struct monitor *monitor, const sigset_t *interrupts, struct loop *background)
@@ -179,7 +206,7 @@ int monitor_start(struct monitor *monitor, struct loop *loop, const char *progra
 		return error_errno(err, "cannot watch for signals");
 	if (run_jailer(monitor, will_restore ? STARTER_RESTORE : STARTER_BOOT, err) < 0 ||
 	    adopt_monitor(monitor, program, err) < 0)
-		return -1;
+		return adopt_any_stray(monitor, program);
 	if (watch_start(&monitor->console_watch, loop, monitor->console_fd, EPOLLIN,
 			console_ready) < 0)
 		return error_errno(err, "cannot watch the monitor's console");

@@ -41,6 +41,9 @@ void monitor_kill(struct monitor *monitor);
 /* The same, and waits for it. It can then be started again. */
 void monitor_destroy(struct monitor *monitor);
 
+/* Reads what it has printed so far. */
+void monitor_catch_up(struct monitor *monitor);
+
 /* For all the waits that follow, together. */
 void monitor_set_timeout(struct monitor *monitor, uint64_t timeout_ms);
 /* Has other signals interrupt the waits that follow. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/clients.h"
 #include "sandbox/keeper/egress.h"
 #include "sandbox/keeper/explain.h"
 #include "sandbox/keeper/service.h"
@@ -11,6 +12,8 @@
 
 static int on_ping(struct keeper *keeper, struct request *request, struct error *err)
 {
+	monitor_catch_up(&keeper->machine.monitor);
+	clients_hint_at_disk_fault(keeper);
 	return 0;
 }
 
@@ -72,10 +75,9 @@ static int replace_monitor(struct keeper *keeper, struct error *err)
 	AUTO_ENTRY struct entry draft = { 0 };
 	struct error ignored;
 
-	if (entry_draft(&draft, ENTRY_SNAPSHOT, err) < 0 ||
-	    machine_set_paused(machine, true, err) < 0)
+	if (entry_draft(&draft, ENTRY_SNAPSHOT, err) < 0)
 		return -1;
-	if (machine_save(machine, &draft, err) < 0) {
+	if (machine_set_paused(machine, true, err) < 0 || machine_save(machine, &draft, err) < 0) {
 		(void)!machine_set_paused(machine, keeper->is_paused, &ignored);
 		return -1;
 	}

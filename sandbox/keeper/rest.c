@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "base/formats/http.h"
+#include "base/formats/json_text.h"
 #include "sandbox/guest_text.h"
 
 #define REPLY_BODY_MAX (16 * KIB)
@@ -13,7 +14,7 @@
 static int send_request(int fd, const char *method, const char *path, const json_t *body,
 			struct error *err)
 {
-	AUTO_FREE char *text = json_dumps(body, JSON_COMPACT);
+	AUTO_FREE char *text = json_text_format(body, JSON_COMPACT);
 	AUTO_BUF struct buf request = { 0 };
 
 	if (text)
@@ -22,7 +23,7 @@ static int send_request(int fd, const char *method, const char *path, const json
 			   "Content-Length: %zu\r\n\r\n%s",
 			   method, path, strlen(text), text);
 	if (!text || request.failed)
-		return error_set(err, "cannot build the request");
+		return error_set(err, "there is no memory for the request");
 	/* A new socket has room for far more than any request. */
 	if (send(fd, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
 		return error_errno(err, "cannot send the request");
@@ -31,10 +32,12 @@ static int send_request(int fd, const char *method, const char *path, const json
 
 static int explain_refusal(const struct http_message *reply, struct error *err)
 {
-	json_auto_t *body = json_loadb(reply->body, reply->body_length, 0, NULL);
+	json_auto_t *body = json_text_parse(reply->body, reply->body_length, 0, NULL);
 	const char *fault = json_string_value(json_object_get(body, "fault_message"));
 	char text[sizeof(err->message)];
 
+	if (!body && errno == ENOMEM)
+		return error_errno(err, "cannot read its refusal");
 	if (!fault)
 		return error_set(err, "the reply has status %u", reply->status);
 	return error_set(err, "%s", guest_text(text, sizeof(text), fault, strlen(fault)));
@@ -53,8 +56,11 @@ static int receive_reply(struct monitor *monitor, int fd, struct error *err)
 
 		ssize_t count = read(fd, buffer + length, sizeof(buffer) - length);
 
-		if (count <= 0)
-			return error_set(err, "the connection ended before the reply");
+		if (count <= 0) {
+			error_format(err, ERROR_PLAIN, "the connection ended before the reply");
+			err->code = ECONNRESET;
+			return -1;
+		}
 		length += (size_t)count;
 		whole = http_parse(&reply, buffer, &length, err);
 	}

@@ -1,17 +1,21 @@
 #include "sandbox/keeper/starter.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "sandbox/control.h"
 #include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/jobs.h"
 
 #define KEEPER_FD (STDERR_FILENO + 1)
 #define STREAM_COUNT 3
+#define KILL_TRIES 5
+#define KILL_PAUSE_NS (20 * NS_PER_MS)
 
 struct order {
 	uint32_t job, number;
@@ -154,13 +158,17 @@ pid_t starter_order(enum starter_job job, uint32_t number, struct child_streams 
 	return -1;
 }
 
-/* Exiting is the only other way to end a child. */
+/* The starter may be short of memory or descriptors. Exiting is the only other way to end one. */
 void starter_kill(pid_t child)
 {
 	struct error ignored;
 
-	if (starter_order(STARTER_KILL, (uint32_t)child, STARTER_NO_STREAMS, &ignored) < 0)
-		_exit(EXIT_FAILURE);
+	for (int tries = 0; tries < KILL_TRIES; tries++) {
+		if (starter_order(STARTER_KILL, (uint32_t)child, STARTER_NO_STREAMS, &ignored) == 0)
+			return;
+		ppoll(NULL, 0, &(struct timespec){ .tv_nsec = KILL_PAUSE_NS }, NULL);
+	}
+	_exit(EXIT_FAILURE);
 }
 
 void starter_dismiss(void)

@@ -8,8 +8,8 @@
 static int boot_blank(struct machine *machine, struct error *err)
 {
 	machine_kill(machine);
-	layers_delete(machine->sandbox);
-	if (starter_order(STARTER_BLANK_DISK, 0, STARTER_NO_STREAMS, err) < 0)
+	if (layers_delete(machine->sandbox, err) < 0 ||
+	    starter_order(STARTER_BLANK_DISK, 0, STARTER_NO_STREAMS, err) < 0)
 		return -1;
 	return machine_boot(machine, err);
 }
