@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/formats/json_text.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "jailer/confine.h"
@@ -132,10 +133,10 @@ static int keep_config(const struct buf *said, struct entry *draft, struct error
 	const char *text = (char *)said->data ?: "";
 	const char *found = memmem(text, said->length, start, strlen(start));
 	const char *json = found ? found + strlen(start) : text;
-	json_t *config = json_loadb(json, text + said->length - json, 0, NULL);
+	json_t *config = json_text_parse(json, text + said->length - json, 0, NULL);
 
 	if (!config)
-		return error_set(err, IMPORTER_PROGRAM " gave no configuration");
+		return error_errno(err, "cannot read the configuration from " IMPORTER_PROGRAM);
 	return record_set(draft->record, "config", config, err);
 }
 
@@ -169,7 +170,7 @@ static int convert(const struct source *source, struct entry *draft,
 		.stages = {
 			[TAR] = { tar_argv, "tar", source->fd, prepare_tar, .sums_up = true },
 			[IMPORTER] = { importer_argv, "hutch", draft->fd, prepare_importer },
-			[MKSQUASHFS] = { mksquashfs_argv, "squashfs-tools", draft->fd, prepare_mksquashfs },
+			[MKSQUASHFS] = { mksquashfs_argv, "squashfs-tools", draft->fd, prepare_mksquashfs, .sums_up = true },
 		},
 	};
 
@@ -198,6 +199,5 @@ int convert_source(const struct source *source, struct entry *draft,
 	if (fetch_image(source->reference, layout.fd, interrupts, err) < 0 ||
 	    convert(&layout, draft, interrupts, err) < 0)
 		return -1;
-	path_remove_tree(path);
-	return 0;
+	return path_remove_tree(path) < 0 ? error_errno(err, "cannot delete %s", path) : 0;
 }

@@ -195,6 +195,9 @@ static int blame(struct pipeline *pipeline, struct error *err)
 	for (size_t i = 0; i < pipeline->count; i++) {
 		struct stage *stage = &pipeline->stages[i];
 
+		if (stage->said.failed)
+			return error_set(err, "there is no memory for what %s says",
+					 stage->argv[0]);
 		if (stage->status && !stage->was_stopped &&
 		    (!culprit || WTERMSIG(culprit->status) == SIGPIPE))
 			culprit = stage;
@@ -208,6 +211,8 @@ static int blame(struct pipeline *pipeline, struct error *err)
 		keep_first_line(&culprit->said);
 	if (!*stage_last_line(culprit, line, sizeof(line)))
 		return error_set(err, "%s failed without a word", basename(culprit->argv[0]));
+	if (culprit->sums_up && !strstr(line, culprit->argv[0]))
+		return error_set(err, "%s: %s", culprit->argv[0], line);
 	return error_set(err, "%s", line);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "sandbox/image/bounds.h"
 #include "sandbox/image/importer/tar_reader.h"
@@ -27,8 +28,9 @@ static int start_scratch(struct bundle *bundle, struct blob *scratch, struct err
 	*scratch = (struct blob){ .fd = mkostemp(name, O_CLOEXEC) };
 	if (scratch->fd < 0)
 		return error_errno(err, "cannot create a scratch file");
-	unlink(name);
-	return own(bundle, scratch->fd, err);
+	if (own(bundle, scratch->fd, err) < 0)
+		return -1;
+	return unlink(name) < 0 ? error_errno(err, "cannot delete a scratch file") : 0;
 }
 
 static int add_to_scratch(struct blob *scratch, const void *data, size_t length, struct error *err)
@@ -248,9 +250,11 @@ json_t *bundle_read_json(struct bundle *bundle, const char *path, struct digest 
 		return NULL;
 	}
 
-	json_t *document = json_loadb((char *)text.data ?: "", text.length, 0, &syntax);
+	json_t *document = json_text_parse((char *)text.data ?: "", text.length, 0, &syntax);
 
-	if (!document)
+	if (!document && errno == ENOMEM)
+		error_errno(err, "cannot parse %.200s", path);
+	else if (!document)
 		error_set(err, "%.200s is not valid JSON: %s", path, syntax.text);
 	return document;
 }

@@ -5,6 +5,7 @@
  */
 #include <stdio.h>
 
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "jailer/confine.h"
 #include "sandbox/guest_text.h"
@@ -66,7 +67,7 @@ static int import(const char *kind, const char *tag, struct error *err)
 			 err) < 0)
 		return -1;
 
-	AUTO_FREE char *config = json_dumps(manifest.config, JSON_COMPACT);
+	AUTO_FREE char *config = json_text_format(manifest.config, JSON_COMPACT);
 
 	if (!config)
 		return error_set(err, "out of memory");
@@ -74,11 +75,23 @@ static int import(const char *kind, const char *tag, struct error *err)
 	return 0;
 }
 
+/* A member or a name that was left out of a list could select another image. */
+static void *allocate_or_exit(size_t size)
+{
+	void *memory = malloc(size);
+
+	if (memory)
+		return memory;
+	fputs("out of memory\n", stderr);
+	exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
 	struct error err = { 0 };
 	char line[sizeof(err.message)];
 
+	json_set_alloc_funcs(allocate_or_exit, free);
 	if (argc != 2 && argc != 3)
 		error_set(&err, "this is a part of 'hutch image import': run that");
 	else if (import(argv[1], argv[2], &err) == 0)

@@ -175,9 +175,13 @@ static int copy_layer(struct merge *merge, struct layer *layer, struct inode **f
 	for (const struct inode *file = *files; file; file = file->next_file) {
 		if (!file->names)
 			continue;
-		for (; ordinal < file->ordinal; ordinal++)
-			if (tar_reader_next(&reader, &entry, err) <= 0)
-				return error_set(err, "it changed while it was being read");
+		for (; ordinal < file->ordinal; ordinal++) {
+			int found = tar_reader_next(&reader, &entry, err);
+
+			if (found <= 0)
+				return found ?:
+					       error_set(err, "it changed while it was being read");
+		}
 		if (copy_file(merge, &reader, file, err) < 0)
 			return -1;
 	}

@@ -1,5 +1,6 @@
 #include "sandbox/image/importer/tar_reader.h"
 
+#include <errno.h>
 #include <string.h>
 
 static la_ssize_t supply(struct archive *archive, void *context, const void **data)
@@ -18,6 +19,8 @@ static const char *complaint(const struct tar_reader *reader)
 
 static int fail(const struct tar_reader *reader, struct error *err)
 {
+	if (errno == ENOMEM)
+		return error_set(err, "out of memory");
 	if (!reader->stream_error.message[0])
 		return error_set(err, "it is not a valid tar archive: %s", complaint(reader));
 	*err = reader->stream_error;
@@ -30,12 +33,16 @@ int tar_reader_open(struct tar_reader *reader, struct blob *blob, struct digest 
 	*reader = (struct tar_reader){ .stream = stream_open(blob, inflated, meter, err) };
 	if (!reader->stream)
 		return -1;
+	errno = 0;
 	reader->archive = archive_read_new();
-	if (!reader->archive)
+	if (!reader->archive || errno == ENOMEM)
 		return error_set(err, "out of memory");
+	/* archive_read_open() would go on if it had no memory for the callback's data. */
 	if (archive_read_support_format_tar(reader->archive) != ARCHIVE_OK ||
 	    archive_read_support_format_empty(reader->archive) != ARCHIVE_OK ||
-	    archive_read_open(reader->archive, reader, NULL, supply, NULL) != ARCHIVE_OK)
+	    archive_read_set_read_callback(reader->archive, supply) != ARCHIVE_OK ||
+	    archive_read_set_callback_data(reader->archive, reader) != ARCHIVE_OK ||
+	    archive_read_open1(reader->archive) != ARCHIVE_OK)
 		return fail(reader, err);
 	return 0;
 }
@@ -52,8 +59,13 @@ static bool is_usable(const struct tar_reader *reader, int result)
 
 int tar_reader_next(struct tar_reader *reader, struct archive_entry **entry, struct error *err)
 {
+	errno = 0;
+
 	int result = archive_read_next_header(reader->archive, entry);
 
+	/* libarchive may go on without a field that it has no memory for. */
+	if (errno == ENOMEM)
+		return fail(reader, err);
 	if (result == ARCHIVE_EOF && !reader->stream_error.message[0]) {
 		reader->saw_end_marker = tar_reader_position(reader) >
 					 (uint64_t)archive_read_header_position(reader->archive);
