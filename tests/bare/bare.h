@@ -20,8 +20,10 @@ struct command {
 
 /* Each list ends with an empty row. */
 extern const struct command memory_commands[], device_commands[], vsock_commands[], arch_commands[];
-extern const struct command balloon_commands[], hostile_commands[];
+extern const struct command balloon_commands[], hostile_commands[], agent_commands[];
 extern const struct command blk_loads[], net_loads[], vsock_loads[];
+
+void run_script(const char *script);
 
 /* What the loader handed over. */
 struct boot_info {
@@ -49,10 +51,14 @@ volatile uint32_t *arch_virtio_window(unsigned int index);
 uint64_t arch_ticks(void);
 void arch_put_char(char c);
 char arch_get_char(void);
+/* Leaves the host's processor to others for a moment, if it can. */
+void arch_nap(void);
 _Noreturn void arch_reset(void);
 
 /* Knows %s, and %lu and %lx for uint64_t. */
 PRINTF(1, 2) void print(const char *format, ...);
+/* Where that goes: at first, to arch_put_char(). */
+extern void (*print_char)(char c);
 /* Prints "failed: WHY" on a line of its own, and resets. */
 _Noreturn void fail(const char *why);
 

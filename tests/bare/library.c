@@ -5,6 +5,8 @@
 
 static const char digits[] = "0123456789abcdef";
 
+void (*print_char)(char c) = arch_put_char;
+
 void *memcpy(void *to, const void *from, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
@@ -56,7 +58,7 @@ static void print_number(uint64_t value, unsigned int base)
 {
 	if (value >= base)
 		print_number(value / base, base);
-	arch_put_char(digits[value % base]);
+	print_char(digits[value % base]);
 }
 
 void print(const char *format, ...)
@@ -66,10 +68,10 @@ void print(const char *format, ...)
 	va_start(args, format);
 	for (; *format; format++) {
 		if (*format != '%') {
-			arch_put_char(*format);
+			print_char(*format);
 		} else if (*++format == 's') {
 			for (const char *text = va_arg(args, const char *); *text; text++)
-				arch_put_char(*text);
+				print_char(*text);
 		} else {
 			print_number(va_arg(args, uint64_t), *++format == 'x' ? 16 : 10);
 		}
@@ -79,6 +81,7 @@ void print(const char *format, ...)
 
 void fail(const char *why)
 {
+	print_char = arch_put_char;
 	print("\nfailed: %s\n", why);
 	arch_reset();
 }

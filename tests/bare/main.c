@@ -6,8 +6,6 @@
 
 struct boot_info boot_info;
 
-static void run_script(const char *script);
-
 static void show_cmdline(const uint64_t *arguments)
 {
 	print(" %s", boot_info.cmdline);
@@ -65,8 +63,9 @@ static const struct command basic_commands[] = {
 };
 
 static const struct command *const command_lists[] = {
-	basic_commands, memory_commands,  device_commands, vsock_commands, balloon_commands,
-	arch_commands,	hostile_commands, blk_loads,	   net_loads,	   vsock_loads,
+	basic_commands,	  memory_commands, device_commands,  vsock_commands,
+	balloon_commands, arch_commands,   hostile_commands, agent_commands,
+	blk_loads,	  net_loads,	   vsock_loads,
 };
 
 static bool ends_script(char c)
@@ -98,7 +97,7 @@ static const struct command *take_command(const char **text)
 	fail("unknown command");
 }
 
-static void run_script(const char *script)
+void run_script(const char *script)
 {
 	while (script = skip_separators(script), !ends_script(*script)) {
 		const struct command *command = take_command(&script);

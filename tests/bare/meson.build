@@ -22,6 +22,7 @@ bare_library = static_library(
   'bare',
   arch / 'arch.c',
   hostile_sources[arch],
+  'agent.c',
   'balloon.c',
   'devices.c',
   'library.c',

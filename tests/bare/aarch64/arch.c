@@ -58,6 +58,10 @@ char arch_get_char(void)
 	return (char)SERIAL[SERIAL_DATA];
 }
 
+void arch_nap(void)
+{
+}
+
 static _Noreturn void end_by_psci(uint64_t function)
 {
 	for (;;)

@@ -16,6 +16,11 @@
 #define SLEEP_OFF (5 << 2 | BIT(5))
 #define BOOT_TIMER 0xc0000000
 #define BOOT_TIMER_MAGIC 123
+#define LAPIC 0xfee00000
+#define LAPIC_SPURIOUS (0xf0 / sizeof(uint32_t))
+#define LAPIC_ENABLED 0x1ff
+#define LAPIC_TIMER (0x320 / sizeof(uint32_t))
+#define TIMER_VECTOR 32
 
 #define TABLE_ENTRIES 512
 #define PAGE_OPEN 0x67
@@ -73,6 +78,19 @@ char arch_get_char(void)
 	while (!(port_read(SERIAL_STATUS) & SERIAL_HAS_INPUT))
 		;
 	return (char)port_read(SERIAL_DATA);
+}
+
+/* A division by zero is the way to the handler in entry.S, which halts until the timer is up. */
+void arch_nap(void)
+{
+	static volatile uint32_t *lapic;
+
+	if (!lapic) {
+		lapic = arch_map(LAPIC, 1);
+		lapic[LAPIC_SPURIOUS] = LAPIC_ENABLED;
+		lapic[LAPIC_TIMER] = TIMER_VECTOR;
+	}
+	__asm__ volatile("div %%ecx" : : "c"(0), "b"(lapic) : "memory");
 }
 
 void arch_reset(void)

@@ -18,6 +18,10 @@
 #define FLAGS_IOPL_3 0x3000 /* after a restore, QEMU's emulated CPU disregards the TSS's port map */
 #define PAGE_OPEN 0x67 /* present, writable, for user mode, accessed and dirty */
 #define PAGE_HUGE 0x80
+#define LAPIC_END_OF_INTERRUPT 0xb0
+#define LAPIC_TIMER_COUNT 0x380
+#define NAP_TICKS 1000000 /* of 2 ns */
+#define DIVISION_SIZE 2
 
 #ifdef WITH_PVH_NOTE
 	.section .note.pvh, "a", @note
@@ -102,13 +106,26 @@ entry_second:
 	mov $start_second_cpu, %ebp
 	jmp with_a_stack
 
-/* The one way back to kernel mode. Any other exception finds no gate, and is a triple fault. */
+/* The two ways back to kernel mode. Any other exception finds no gate, and is a triple fault. */
 on_invalid_opcode:
 	hlt
 	jmp on_invalid_opcode
 
-/* The linker splits these two addresses into the fields of their descriptors. */
-	.globl on_invalid_opcode, tss
+/* See arch_nap(). %rbx has the local APIC's address. */
+on_divide_error:
+	movl $NAP_TICKS, LAPIC_TIMER_COUNT(%rbx)
+	sti
+	hlt
+	cli
+	addq $DIVISION_SIZE, (%rsp)
+	iretq
+
+on_timer:
+	movl $0, LAPIC_END_OF_INTERRUPT(%rbx)
+	iretq
+
+/* The linker splits these addresses into the fields of their descriptors. */
+	.globl on_divide_error, on_invalid_opcode, on_timer, tss
 
 	.data
 	.balign 4096
@@ -143,8 +160,11 @@ gdt_pointer:
 
 	.balign 16
 idt:
-	.fill 6 * 16
-	.word handler_low, KERNEL_CODE, 0x8e00, handler_high
+	.word divide_low, KERNEL_CODE, 0x8e00, handlers_high
+	.org idt + 6 * 16
+	.word invalid_low, KERNEL_CODE, 0x8e00, handlers_high
+	.org idt + 32 * 16
+	.word timer_low, KERNEL_CODE, 0x8e00, handlers_high
 	.quad 0
 idt_pointer:
 	.word idt_pointer - idt - 1

@@ -18,7 +18,9 @@ SECTIONS {
 
 tss_low = ABSOLUTE(tss) & 0xffff;
 tss_high = ABSOLUTE(tss) >> 16;
-handler_low = ABSOLUTE(on_invalid_opcode) & 0xffff;
-handler_high = ABSOLUTE(on_invalid_opcode) >> 16;
+divide_low = ABSOLUTE(on_divide_error) & 0xffff;
+invalid_low = ABSOLUTE(on_invalid_opcode) & 0xffff;
+timer_low = ABSOLUTE(on_timer) & 0xffff;
+handlers_high = ABSOLUTE(on_timer) >> 16;
 
 ASSERT(. <= 16M, "tests use the memory from 16 MiB up")
