@@ -88,7 +88,7 @@ subdir('tools/lab')
 
 # The programs are declared here so that they land at the top of the build folder.
 
-executable('hutch', 'sandbox/main.c', dependencies: sandbox_dep, install: true)
+hutch = executable('hutch', 'sandbox/main.c', dependencies: sandbox_dep, install: true)
 executable('hutch-vmm', 'api/main.c', dependencies: api_dep, kwargs: monitor_program, install: true)
 
 executable(
@@ -121,6 +121,7 @@ executable('hutch-lab', lab_sources, dependencies: relay_dep, link_depends: lab_
 subdir('bench')
 subdir('tests/bare')
 subdir('tests/exhaustive')
+subdir('tests/faults')
 subdir('tests/guest')
 subdir('tests/integration')
 subdir('tests/probe')

@@ -32,14 +32,18 @@ class Hutch:
         self.home = self.directory / "a home: with, odd=marks" / ("x" * 150)
         self.env = {"PATH": os.defpath, "HUTCH_HOME": str(self.home), "HUTCH_CGROUP": "none"}
         self.user = {}
+        self.prefix = []
 
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
+        self.remove_sandboxes()
+        shutil.rmtree(self.directory)
+
+    def remove_sandboxes(self):
         if names := [path.name for path in self.home.glob("sandboxes/*")]:
             self("rm", "--force", *names)
-        shutil.rmtree(self.directory)
 
     def empty_cache(self):
         shutil.rmtree(self.home / "cache", ignore_errors=True)
@@ -74,7 +78,8 @@ class Hutch:
     @contextlib.contextmanager
     def start(self, *args, **popen):
         defaults = dict(stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=self.env, cwd="/")
-        with subprocess.Popen([self.program, *args], **defaults | self.user | popen) as process:
+        command = [*self.prefix, self.program, *args]
+        with subprocess.Popen(command, **defaults | self.user | popen) as process:
             try:
                 yield process
             finally:
@@ -88,7 +93,7 @@ class Hutch:
     def check(self, *args, **popen):
         """The output of a command that must succeed and say nothing else."""
         done = self(*args, **popen)
-        assert (done.returncode, done.stderr.decode()) == (0, ""), args
+        assert (done.returncode, done.stderr.decode()) == (0, ""), (args, done.stderr)
         return done.stdout.decode().strip()
 
     def refusal(self, *args, **popen):
