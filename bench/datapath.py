@@ -17,8 +17,11 @@ from bench.process import BenchError, Process
 KIB, MIB = 1 << 10, 1 << 20
 GUEST = Machine(BARE, 'bare="shell"', 128)
 FAR_END = str(BUILD / "tests/peers/far-end")
+FLOOR = Monitor("floor", str(BUILD / "bench/io-floor"), has_vsock=False,
+                flags=lambda machine, directory: (["tap", machine.tap] if machine.tap else
+                                                  ["disk", str(machine.drive)]))
 TAP = "bench0"
-DISK_SIZE = 128 * MIB
+DISK_SIZE = 64 * MIB
 
 # As in tests/bare/load/data.h.
 PAGE_SIZE = 4 * KIB
@@ -57,25 +60,32 @@ def device_seconds(process: Process) -> float:
                for thread, is_vcpu in threads_of(process).items() if not is_vcpu) / 1e9
 
 
+def hasten(thread: int, priority: int) -> None:
+    """Otherwise the p99 on a busy host is the scheduler's time slice, whatever the monitor."""
+    if len(os.sched_getaffinity(0)) > 1:
+        with contextlib.suppress(PermissionError):
+            os.sched_setscheduler(thread, os.SCHED_FIFO if priority else os.SCHED_OTHER,
+                                  os.sched_param(priority))
+
+
 def set_apart(process: Process) -> None:
     """The vCPU never sleeps, so it gets a CPU that no other thread of the sample uses."""
     first, *others = sorted(os.sched_getaffinity(0))
     for thread, is_vcpu in threads_of(process).items():
         os.sched_setaffinity(thread, others if others and not is_vcpu else [first])
+        hasten(thread, 1)
 
 
 @contextlib.contextmanager
 def booted(monitor: Monitor, machine: Machine, directory: Path) -> Iterator[Process]:
     with Process(monitor.command(machine, directory)) as guest:
         guest.wait_for("shell:\n")
-        set_apart(guest)
         yield guest
 
 
 @contextlib.contextmanager
 def far_end(*arguments: object) -> Iterator[None]:
-    """Waking it does not preempt a device's thread, where the two have to share a CPU."""
-    with Process(["chrt", "--batch", "0", FAR_END, *map(str, arguments)]) as process:
+    with Process([FAR_END, *map(str, arguments)]) as process:
         process.wait_for("ready\n")
         set_apart(process)
         yield
@@ -141,10 +151,17 @@ def measure_load(load: Load, monitor: Monitor, directory: Path) -> Outcome:
     """A first, shorter run touches the memory. The two answers give the guest's clock its rate."""
     warming = load.count // 8
     with load.setting(monitor, directory, warming + load.count) as guest:
-        first = ask(guest, load.command.format(warming))
-        cpu_seconds = -device_seconds(guest)
-        second = ask(guest, load.command.format(load.count))
-        cpu_seconds += device_seconds(guest)
+        hasten(0, 2)
+        try:
+            set_apart(guest)
+            first = ask(guest, load.command.format(warming))
+            cpu_seconds = -device_seconds(guest)
+            second = ask(guest, load.command.format(load.count))
+            cpu_seconds += device_seconds(guest)
+            for thread in threads_of(guest):
+                hasten(thread, 0)
+        finally:
+            hasten(0, 0)
     tick_seconds = (second.host_ms - first.host_ms) / 1e3 / (second.end - first.end)
     mib = load.count * load.size / MIB
     return Outcome(mib / cpu_seconds, mib / (second.duration * tick_seconds),
@@ -153,10 +170,10 @@ def measure_load(load: Load, monitor: Monitor, directory: Path) -> Outcome:
 
 def block_loads(engine: str, verb: str) -> Iterator[Load]:
     for name, title, count, depth, size, piece_size in (
-            ("4k", "4 KiB at random, 32 deep", 1 << 17, 32, 4 * KIB, 4 * KIB),
-            ("4k-single", "4 KiB at random, one at a time", 1 << 14, 1, 4 * KIB, 4 * KIB),
-            ("1m", "1 MiB in sequence, in one buffer", 1 << 11, 4, MIB, MIB),
-            ("1m-pages", "1 MiB in sequence, in scattered pages", 1 << 10, 4, MIB, PAGE_SIZE)):
+            ("4k", "4 KiB at random, 32 deep", 1 << 15, 32, 4 * KIB, 4 * KIB),
+            ("4k-single", "4 KiB at random, one at a time", 1 << 12, 1, 4 * KIB, 4 * KIB),
+            ("1m", "1 MiB in sequence, in one buffer", 1 << 10, 4, MIB, MIB),
+            ("1m-pages", "1 MiB in sequence, in scattered pages", 1 << 7, 4, MIB, PAGE_SIZE)):
         yield Load(f"{verb}-{name}-{engine.lower()}", f"{engine} {verb}s of {title}",
                    partial(with_drive, engine, verb == "write", size),
                    f"load-{verb} {{}} {depth} {size} {piece_size} {int(size < MIB)}", count, size)
@@ -171,22 +188,23 @@ LOADS = (
     *(load for engine in ("Sync", "Async") for verb in ("read", "write")
       for load in block_loads(engine, verb)),
     # No more large frames are in flight than a packet socket holds by default.
-    net_load("net-send-64k", "Net, sending 63 KiB frames", 1 << 14, 6, SEGMENTS, ACKNOWLEDGEMENT),
-    net_load("net-receive-64k", "Net, receiving 63 KiB frames", 1 << 14, 6, ACKNOWLEDGEMENT,
+    net_load("net-send-64k", "Net, sending 63 KiB frames", 1 << 12, 6, SEGMENTS, ACKNOWLEDGEMENT),
+    net_load("net-receive-64k", "Net, receiving 63 KiB frames", 1 << 12, 6, ACKNOWLEDGEMENT,
              SEGMENTS),
-    net_load("net-send-mtu", "Net, sending 1,514-byte frames", 1 << 16, 64, SEGMENT,
+    net_load("net-send-mtu", "Net, sending 1,514-byte frames", 1 << 14, 64, SEGMENT,
              ACKNOWLEDGEMENT),
-    net_load("net-receive-mtu", "Net, receiving 1,514-byte frames", 1 << 16, 64, ACKNOWLEDGEMENT,
+    net_load("net-receive-mtu", "Net, receiving 1,514-byte frames", 1 << 14, 64, ACKNOWLEDGEMENT,
              SEGMENT),
     Load("vsock-send", "vsock, sending", partial(with_vsock, "receive"), "load-vsock-send {}",
-         1 << 13, 64 * KIB),
+         1 << 11, 64 * KIB),
     Load("vsock-receive", "vsock, receiving", partial(with_vsock, "send"), "load-vsock-receive {}",
-         1 << 13, 64 * KIB),
+         1 << 11, 64 * KIB),
 )
 
 MEASURES = tuple(
     Measure(replace(NATIVE, default_runs=7),
-            on_each(partial(measure_load, load), HUTCH, FIRECRACKER),
+            on_each(partial(measure_load, load), HUTCH, FIRECRACKER,
+                    *([] if "vsock" in load.name else [FLOOR])),
             Figure(load.name, f"{load.title}, for each CPU-second", "MiB",
                    (Target(1.25, FIRECRACKER.name, is_least=True),)),
             Figure(f"{load.name}-rate", f"{load.title}, throughput", "MiB/s",

@@ -4,3 +4,5 @@ executable('api-floor', 'api_floor.c', kwargs: static_program)
 if arch == 'x86_64'
   executable('floor', 'x86_64/floor.c', kwargs: static_program)
 endif
+
+executable('io-floor', 'io_floor.c', dependencies: devices_dep)

@@ -8,7 +8,6 @@
 
 #define DEPTH_MAX 64
 #define SECTOR_SIZE 512
-#define SHUFFLE_FACTOR 40503 /* odd */
 
 /* The commands' arguments. */
 struct shape {
@@ -80,20 +79,13 @@ static uint8_t *piece_at(const struct operation *operation, uint64_t offset)
 	return operation->memory + 2 * offset;
 }
 
-/* Triangular numbers visit every remainder of a power of two, at no steady stride. */
-static uint64_t next_position(void)
-{
-	uint64_t n = drive->operations_begun++ % (drive->size / drive->shape.size);
-	uint64_t place = drive->shape.is_random ? n * (n + 1) / 2 * SHUFFLE_FACTOR : n;
-
-	return place * drive->shape.size % drive->size;
-}
-
 static struct operation *begin_operation(void)
 {
 	struct operation *operation = drive->idle[--drive->idle_count];
+	uint64_t place = disk_place(drive->operations_begun++, drive->size / drive->shape.size,
+				    drive->shape.is_random);
 
-	*operation = (struct operation){ operation->memory, next_position() };
+	*operation = (struct operation){ operation->memory, place * drive->shape.size };
 	if (drive->type == VIRTIO_BLK_T_OUT)
 		for (uint64_t at = 0; at < drive->shape.size; at += drive->shape.piece_size)
 			stamp(piece_at(operation, at), operation->position + at,

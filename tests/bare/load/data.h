@@ -1,4 +1,4 @@
-/* What the loads move. The guest and tests/peers/far_end.c both make it and check it. */
+/* What the loads move. Their ends on the host make it and check it in the same way. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -38,6 +38,15 @@ static inline bool is_stamped(const uint8_t *data, uint64_t position, uint64_t l
 		if (((const struct stamp *)(data + offset))->value != stamp_at(position + offset))
 			return false;
 	return true;
+}
+
+#define SHUFFLE_FACTOR 40503 /* odd */
+
+/* Of the Nth operation. Triangular numbers visit every remainder of a power of two. */
+static inline uint64_t disk_place(uint64_t n, uint64_t place_count, bool is_random)
+{
+	n %= place_count;
+	return is_random ? n * (n + 1) / 2 * SHUFFLE_FACTOR % place_count : n;
 }
 
 /* The payload of the Nth frame in each direction is at position N times this. */
