@@ -1,1 +1,1 @@
-"""hutch's benchmarks. docs/benchmarks.md gives the method and the figures."""
+"""hutch's benchmarks. docs/benchmarks.md and docs/performance.md give methods and figures."""

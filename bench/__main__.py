@@ -75,20 +75,21 @@ def save(path: Path, setting: dict[str, str], results: list[Result]) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    setting, results, has_failed = describe_setting(), [], False
+    setting, measured, has_failed = describe_setting(), [], False
     print(*(f"{name}: {text}" for name, text in setting.items()), sep="\n", end="\n\n", flush=True)
     names = [name for it in arguments.measures or ["*"] for name in fnmatch.filter(MEASURES, it)]
     for measure in dict.fromkeys(MEASURES[name] for name in names):
         try:
-            for result in run(measure, arguments.runs):
+            measured.append(run(measure, arguments.runs))
+            for result in measured[-1]:
                 print(result.as_text(), end="\n\n", flush=True)
-                results.append(result)
         except BenchError as error:
             print(f"bench: {error}", file=sys.stderr)
             has_failed = True
+    results = [result for each in measured for result in each]
     save(arguments.json, setting, results)
     if arguments.publish:
-        publish(CHECKOUT, setting, results)
+        publish(CHECKOUT, setting, measured)
     return int(has_failed or any(result.misses_a_target for result in results))
 
 

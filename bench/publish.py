@@ -1,6 +1,7 @@
 """
 Puts results in the manual. A page asks for a figure by having a row of a table that starts with
-its name in backquotes, and for its plot by linking to it. All else on the page stays as it is.
+its name in backquotes, and for its plot by linking to it. With the name alone in its cell, the row
+gets the whole measure in brief. All else on the page stays as it is.
 """
 
 import re
@@ -32,6 +33,20 @@ def rows_of(result: Result) -> str:
     return text
 
 
+def brief_of(measure: list[Result]) -> str:
+    """Each figure's median with its ratio to Firecracker's, and the first's to the floor's."""
+    def ratio(result: Result, case: str) -> str:
+        return f"{result.ratio_to(case):.2f}" if case in result.summaries else ""
+
+    def cell(result: Result) -> str:
+        text = f"{number(result.first.median)} ({ratio(result, FIRECRACKER.name) or 'no peer'})"
+        return f"**{text}**" if result.misses_a_target else text
+
+    first = measure[0]
+    return row(f"`{first.figure.name}`", *map(cell, measure), ratio(first, "floor"),
+               f"{first.first.spread:.0%}", first.conditions.capitalize())
+
+
 def headline_of(result: Result) -> str:
     figure = result.figure
     ours, theirs = (f"{number(it.median)} {figure.unit}".replace(" 1/", "/") if it else ""
@@ -45,10 +60,13 @@ def replace_rows(page: Path, start: str, rows: str) -> None:
     page.write_text(re.sub(pattern, lambda match: rows, page.read_text(), flags=re.M))
 
 
-def publish(checkout: Path, setting: dict[str, str], results: list[Result]) -> None:
+def publish(checkout: Path, setting: dict[str, str], measures: list[list[Result]]) -> None:
+    results = [result for measure in measures for result in measure]
     for page in (checkout / name for name in PAGES):
         for name, text in setting.items():
             replace_rows(page, f"{name} |", row(name, text))
+        for measure in filter(None, measures):
+            replace_rows(page, f"`{measure[0].figure.name}` |", brief_of(measure))
         for result in results:
             replace_rows(page, f"`{result.figure.name}`:", rows_of(result))
             if f"]({(link := f'plots/{result.figure.name}.svg')})" in page.read_text():

@@ -56,8 +56,10 @@ def test_publishing_replaces_the_rows_that_were_measured_and_no_others(tmp_path)
     page, readme = tmp_path / "docs/performance.md", tmp_path / "README.md"
     page.write_text(f"| Host | old |\n| `lap`: Old | a |\n| | b |\n| | c |\n{others}")
     readme.write_text("| A <lap> | old |\n")
-    (tmp_path / "docs/benchmarks.md").touch()
-    publish(tmp_path, {"Host": "new"}, [result_with(Target(59))])
+    (brief := tmp_path / "docs/benchmarks.md").write_text("| `lap` | old |\n")
+    publish(tmp_path, {"Host": "new"}, [[result_with(Target(59)), result_with(Target(59))], []])
+    assert brief.read_text() == (
+        "| `lap` | **60.0 (0.60)** | **60.0 (0.60)** | | 0% | Native, 1 run, load 0.5 |\n")
     assert page.read_text() == (
         "| Host | new |\n"
         "| `lap`: A <lap>, ms | hutch | 60.0 | 60.0 | 0% | | At most 59 ms: **missed** "
