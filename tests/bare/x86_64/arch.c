@@ -20,7 +20,10 @@
 #define LAPIC_SPURIOUS (0xf0 / sizeof(uint32_t))
 #define LAPIC_ENABLED 0x1ff
 #define LAPIC_TIMER (0x320 / sizeof(uint32_t))
+#define LAPIC_TIMER_COUNT (0x380 / sizeof(uint32_t))
 #define TIMER_VECTOR 32
+#define TIMER_PERIODIC BIT(17)
+#define NAP_TICKS 4000000 /* of 2 ns */
 
 #define TABLE_ENTRIES 512
 #define PAGE_OPEN 0x67
@@ -80,7 +83,10 @@ char arch_get_char(void)
 	return (char)port_read(SERIAL_DATA);
 }
 
-/* A division by zero is the way to the handler in entry.S, which halts until the timer is up. */
+/*
+ * A division by zero is the way to the handler in entry.S, which halts until the timer's next tick.
+ * That is periodic, so that a tick which comes just before the halt, or is lost, is not the last.
+ */
 void arch_nap(void)
 {
 	static volatile uint32_t *lapic;
@@ -88,7 +94,8 @@ void arch_nap(void)
 	if (!lapic) {
 		lapic = arch_map(LAPIC, 1);
 		lapic[LAPIC_SPURIOUS] = LAPIC_ENABLED;
-		lapic[LAPIC_TIMER] = TIMER_VECTOR;
+		lapic[LAPIC_TIMER] = TIMER_VECTOR | TIMER_PERIODIC;
+		lapic[LAPIC_TIMER_COUNT] = NAP_TICKS;
 	}
 	__asm__ volatile("div %%ecx" : : "c"(0), "b"(lapic) : "memory");
 }

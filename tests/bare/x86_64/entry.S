@@ -19,8 +19,6 @@
 #define PAGE_OPEN 0x67 /* present, writable, for user mode, accessed and dirty */
 #define PAGE_HUGE 0x80
 #define LAPIC_END_OF_INTERRUPT 0xb0
-#define LAPIC_TIMER_COUNT 0x380
-#define NAP_TICKS 1000000 /* of 2 ns */
 #define DIVISION_SIZE 2
 
 #ifdef WITH_PVH_NOTE
@@ -113,7 +111,6 @@ on_invalid_opcode:
 
 /* See arch_nap(). %rbx has the local APIC's address. */
 on_divide_error:
-	movl $NAP_TICKS, LAPIC_TIMER_COUNT(%rbx)
 	sti
 	hlt
 	cli
