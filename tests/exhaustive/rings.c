@@ -153,6 +153,26 @@ static void try_flush(struct vring *ring, struct virtq q, struct progress at, ui
 	expect(rig_take_dirty() == rig_pages(USED_AT, at.pushed));
 }
 
+/* The bits of `behind` say which queues have yet to flush. The third is none of the device's. */
+static void try_flush_all(struct vring *ring, const struct virtq *q, struct progress at,
+			  unsigned int behind)
+{
+	struct virtio_dev dev = { .queue_count = 2, .queues = { *q, *q, *q } };
+
+	for (unsigned int i = 0; i < dev.queue_count; i++)
+		dev.queues[i].flushed_used = behind & BIT(i) ? at.base : q->next_used;
+	cases++;
+	rig.interrupts = 0;
+	ring->avail->flags = 0;
+	vring_used_event(ring) = at.base;
+	virtq_flush_all(&dev);
+	expect(rig.interrupts == (at.pushed && behind));
+	for (unsigned int i = 0; i <= dev.queue_count; i++)
+		expect(dev.queues[i].flushed_used ==
+		       (i < dev.queue_count ? q->next_used : at.base));
+	expect(rig_take_dirty() == rig_pages(USED_AT, at.pushed && behind));
+}
+
 static void expect_pushed(const struct vring *ring, struct progress at)
 {
 	for (unsigned int i = 0; i < ring->num; i++) {
@@ -175,6 +195,8 @@ static void try_progress(struct vring ring, uint64_t features, struct progress a
 		try_pop(&ring, *q, at, (uint16_t)value);
 		try_flush(&ring, *q, at, (uint16_t)(at.base + value));
 	}
+	for (unsigned int behind = 0; behind < 4; behind++)
+		try_flush_all(&ring, q, at, behind);
 }
 
 static void try_base(uint16_t base, int distance)
