@@ -88,6 +88,7 @@ class Server:
         self.listener.bind(f"/proc/self/fd/{directory}/stand-in")
         os.close(directory)
         self.listener.listen()
+        path.with_name("stand-in").chmod(0o666)  # hutch may be running as another user
         path.with_name("stand-in").rename(path)
         self.thread = threading.Thread(target=self.run, daemon=True)
 
