@@ -18,5 +18,6 @@ int main(int argc, char **argv)
 
 	int client = accept(listener, NULL, NULL);
 
-	return read(client, request, sizeof(request)) < 0 || write(client, reply, strlen(reply)) < 0;
+	return read(client, request, sizeof(request)) < 0 ||
+	       write(client, reply, strlen(reply)) < 0;
 }
