@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import snapshots, starts
+from bench import growth, snapshots, starts
 from bench.model import Case, Figure, Measure, Target
 from bench.monitors import CHECKOUT, HUTCH, PEER_VARIABLES
 from bench.places import NATIVE
@@ -18,6 +18,7 @@ from bench.report import Result, summarize
 from bench.sampler import take_samples
 from bench.setting import describe_build
 from bench.stopwatch import connect, request, running, time_of
+from harness.egress import NEEDS_ROOT
 
 
 def result_with(*targets):
@@ -122,3 +123,11 @@ def test_run_without_firecracker_samples_the_others_and_exits_by_its_verdicts(tm
 def test_size_of_a_diff_follows_the_dirty_pages_and_not_the_ram(tmp_path, memory_mib):
     elapsed_ms, size_mib = snapshots.diff(memory_mib, 1, tmp_path)
     assert 1 <= size_mib < 1.25
+
+
+@pytest.mark.parametrize("job", [
+    pytest.param(job, id=job.name, marks=[*NEEDS_ROOT, *[pytest.mark.kvm] * job.needs_kvm])
+    for job in growth.JOBS])
+def test_each_job_whose_growth_is_measured_gets_done_and_has_a_cost(internet, tmp_path, job):
+    time_ms, memory_kib = job.sample(2, tmp_path)
+    assert time_ms > 0 and memory_kib > 0
