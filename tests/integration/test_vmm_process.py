@@ -59,7 +59,7 @@ def test_help_overrides_everything():
     (["--log-path", "none/log"], 1, "none/log: No such file"),
     (["--config-file", "none"], 1, "none: No such file"),
     (["--config-file", "."], 1, "Is a directory"),
-    (["--config-file", "/dev/zero"], 1, "too large"),
+    (["--config-file", "/dev/zero"], 1, "larger than the limit of 1048576 bytes"),
 ])
 def test_bad_command_line_gets_a_message_and_its_code(tmp_path, args, code, cause):
     result = run("--api-sock", "api.sock", *args, cwd=tmp_path)
