@@ -6,6 +6,7 @@ import random
 import re
 import resource
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -64,9 +65,10 @@ def test_fault_at_a_seeded_moment_loses_no_image(images, name, capsys):
 
 def strike_each(world, name, fault, thread, call, file=""):
     """Tries each place at which that call is made. Returns the errors of those that fail."""
-    moments = [moment for moment in sample(random.Random(0), world.moments(ALL[name]), fault)
+    moments = [moment for moment in world.moments(ALL[name])
                if (moment.thread, moment.call) == (thread, call) and re.match(file, moment.file)]
-    outcomes = [world.trial(ALL[name], moment) for moment in moments]
+    outcomes = [world.trial(ALL[name], replace(moment, victim=""))
+                for moment in sample(random.Random(0), moments, fault)]
     assert outcomes and all(outcome.came for outcome in outcomes)
     return "".join(outcome.errors for outcome in outcomes)
 
