@@ -28,8 +28,8 @@ VENV_PYTHON = BUILD / "venv/bin/python"
 # Only hutch-lab makes this directory. A variable would be too easy to set on a real host.
 IN_LAB = Path("/.lab").is_dir()
 
-# Generous enough for a busy lab. A test that passes never waits this long.
-DEADLINE_S = 120
+# Generous enough for a busy lab on a slow host. A test that passes never waits this long.
+DEADLINE_S = 400 if IN_LAB else 120
 
 LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9} \[[^]\n]+\] .*\n")
 
