@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.linux, pytest.mark.x86_64, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.linux, pytest.mark.x86_64, pytest.mark.timeout(1200)]
 
 PROJECT = {
     "squares.py": "def square(n):\n    return n * n\n",
