@@ -72,7 +72,7 @@ def answers(guest, script):
 
 
 class Machines(contextlib.ExitStack):
-    """Jailed monitors that see `directory` as /work, and one among them that stays."""
+    """Jailed monitors that see `directory` as /pool, and one among them that stays."""
 
     def __init__(self, directory):
         super().__init__()
@@ -89,7 +89,7 @@ class Machines(contextlib.ExitStack):
         """The monitor ends by SIGKILL."""
         with Jail(VMM, rootless) as jail:
             command = jail.command("--new-pid-ns", "--new-net-ns", "--die-with-parent", os.getpid(),
-                                   "--bind", f"{self.directory}:/work")
+                                   "--bind", f"{self.directory}:/pool")
             guest = jail.enter_context(BareGuest(
                 command=command, socket_path=jail.root / "run/firecracker.socket", **jail.user))
             jail.process()
@@ -100,9 +100,9 @@ class Machines(contextlib.ExitStack):
         guest.put("/machine-config", dict(vcpu_count=vcpus, mem_size_mib=32,
                                           track_dirty_pages=True))
         guest.put("/vsock", dict(guest_cid=3, uds_path="/run/vsock"))
-        guest.put("/drives/d", dict(drive_id="d", path_on_host="/work/base", is_root_device=False,
+        guest.put("/drives/d", dict(drive_id="d", path_on_host="/pool/base", is_root_device=False,
                                     **drive))
-        guest.boot(kernel_image_path="/work/kernel", boot_args=f'bare="{script}; shell"')
+        guest.boot(kernel_image_path="/pool/kernel", boot_args=f'bare="{script}; shell"')
 
     def cycle(self, number):
         dice = random.Random(f"{SEED} {number}")
@@ -111,15 +111,15 @@ class Machines(contextlib.ExitStack):
         address, length = SCRATCH + 4096 * dice.randrange(1024), 4096 * dice.randint(1, 32)
         sector, seed = dice.randrange(DISK_SIZE // SECTOR // 2), dice.getrandbits(32)
         written, read = f"{address} {length}", f"{address + length} {length}"
-        snapshot = Snapshot.named("/work", number)
+        snapshot = Snapshot.named("/pool", number)
 
         def top(owner):
-            return [dict(drive_id="d", top_layer=f"/work/{number}.{owner}")]
+            return [dict(drive_id="d", top_layer=f"/pool/{number}.{owner}")]
 
         with self.jailed(rootless) as parent:
             self.boot(parent, dice.randint(1, 2),
                       f"fill {written} {seed}; blk-write 0 {sector} {written}",
-                      layers=[f"/work/{number}.frozen"])
+                      layers=[f"/pool/{number}.frozen"])
             snapshot.take(parent, type, live, resume=False, drives=top("parent"))
             if live:
                 # None of this may reach the clone.
