@@ -57,7 +57,7 @@ MUST_CHECK int sandbox_destroy(struct entry *sandbox, struct error *err);
 /* Only takes its name away, and says so in its audit log. */
 MUST_CHECK int sandbox_remove(struct entry *sandbox, struct error *err);
 
-/* A transient sandbox ends with the `hutch run` that made it. */
+/* A transient sandbox ends with the `hutch run`, or the MCP server's worker, that made it. */
 MUST_CHECK int sandbox_set_transient(struct entry *sandbox, bool is_transient, struct error *err);
 /* Destroys those whose keepers were killed. */
 void sandbox_sweep_transients(void);
