@@ -23,12 +23,12 @@ def send_frame() -> None:
 
 
 def exchange_stream(server: socket.socket) -> None:
+    """With no half-close, which Firecracker takes for the end of both directions."""
     server.settimeout(TIMEOUT_S)
     with server.accept()[0] as stream, stream.makefile("rb") as reader:
         stream.settimeout(TIMEOUT_S)
         stream.sendall(bytes(STREAM_SIZE))
-        stream.shutdown(socket.SHUT_WR)
-        if len(reader.read()) != STREAM_SIZE:
+        if len(reader.read(STREAM_SIZE)) != STREAM_SIZE:
             raise BenchError("the guest did not echo its vsock stream")
 
 

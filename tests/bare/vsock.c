@@ -9,6 +9,7 @@
 #define DIALLING_PORT 1024
 #define PAYLOAD_SIZE 4096
 #define WINDOW_SIZE (256 * KIB)
+#define BOTH_DIRECTIONS (VIRTIO_VSOCK_SHUTDOWN_RCV | VIRTIO_VSOCK_SHUTDOWN_SEND)
 
 struct packet {
 	struct virtio_vsock_hdr header;
@@ -23,7 +24,7 @@ struct stream {
 	uint64_t received;
 	uint64_t echoed;
 	bool is_open;
-	bool host_is_done;
+	uint32_t host_shutdown; /* the directions that the host has ended */
 };
 
 static struct packet packets[QUEUE_SLOTS];
@@ -95,7 +96,7 @@ static void handle_packet(struct stream *stream, const struct packet *packet)
 		send_packet(stream, VIRTIO_VSOCK_OP_CREDIT_UPDATE, 0);
 		break;
 	case VIRTIO_VSOCK_OP_SHUTDOWN:
-		stream->host_is_done |= packet->header.flags & VIRTIO_VSOCK_SHUTDOWN_SEND;
+		stream->host_shutdown |= packet->header.flags;
 		break;
 	case VIRTIO_VSOCK_OP_RST:
 		stream->is_open = false;
@@ -138,16 +139,24 @@ static uint32_t sendable(const struct stream *stream)
 	return MIN(MIN(stream->received - stream->echoed, in_one_piece), MIN(credit, PAYLOAD_SIZE));
 }
 
+/* The side that closes second ends the stream with a reset. */
+static void finish(struct stream *stream)
+{
+	stream->is_open = stream->host_shutdown != BOTH_DIRECTIONS;
+	stream->host_shutdown = 0;
+	stream->out.flags = BOTH_DIRECTIONS;
+	send_packet(stream, stream->is_open ? VIRTIO_VSOCK_OP_SHUTDOWN : VIRTIO_VSOCK_OP_RST, 0);
+}
+
 /* Answers with the number of bytes echoed, once the host has finished and has them all. */
 static void echo(struct stream *stream)
 {
 	for (stream->is_open = true; stream->is_open;) {
 		if (sendable(stream)) {
 			send_packet(stream, VIRTIO_VSOCK_OP_RW, sendable(stream));
-		} else if (stream->host_is_done && stream->echoed == stream->received) {
-			stream->host_is_done = false;
-			stream->out.flags = VIRTIO_VSOCK_SHUTDOWN_RCV | VIRTIO_VSOCK_SHUTDOWN_SEND;
-			send_packet(stream, VIRTIO_VSOCK_OP_SHUTDOWN, 0);
+		} else if (stream->host_shutdown & VIRTIO_VSOCK_SHUTDOWN_SEND &&
+			   stream->echoed == stream->received) {
+			finish(stream);
 		} else {
 			receive_packet(stream);
 		}
