@@ -70,6 +70,16 @@ int fd_pwrite_all(int fd, const void *data, size_t length, uint64_t offset)
 	return transfer_at(WRITE, fd, (void *)data, length, offset) < 0 ? -1 : 0;
 }
 
+int fd_copy(int from_fd, int to_fd)
+{
+	ssize_t count;
+
+	do
+		count = sendfile(to_fd, from_fd, NULL, GIB);
+	while (count > 0);
+	return (int)count;
+}
+
 int fd_set_nonblocking(int fd)
 {
 	int flags = fcntl(fd, F_GETFL);

@@ -10,6 +10,8 @@ MUST_CHECK ssize_t fd_read_all(int fd, void *data, size_t length);
 MUST_CHECK ssize_t fd_pread_all(int fd, void *data, size_t length, uint64_t offset);
 MUST_CHECK int fd_write_all(int fd, const void *data, size_t length);
 MUST_CHECK int fd_pwrite_all(int fd, const void *data, size_t length, uint64_t offset);
+/* From its position to its end. */
+MUST_CHECK int fd_copy(int from_fd, int to_fd);
 
 MUST_CHECK int fd_set_nonblocking(int fd);
 /* Opens /dev/null as each of 0 to 2 that is closed, so that no other file lands there. */

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <linux/major.h>
 #include <sys/mount.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -68,16 +67,6 @@ static int remove_old_program(int root_fd, const char *name, struct error *err)
 	return 0;
 }
 
-static int copy_contents(int from_fd, int to_fd)
-{
-	ssize_t count;
-
-	do
-		count = sendfile(to_fd, from_fd, NULL, GIB);
-	while (count > 0);
-	return (int)count;
-}
-
 static int copy_program(int root_fd, const struct config *config, struct error *err)
 {
 	AUTO_CLOSE int from_fd = open(config->exec_file, O_RDONLY | O_CLOEXEC);
@@ -91,7 +80,7 @@ static int copy_program(int root_fd, const struct config *config, struct error *
 	AUTO_CLOSE int fd =
 		openat(root_fd, config->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
-	if (fd < 0 || copy_contents(from_fd, fd) < 0 || give_to_monitor(fd, config) < 0 ||
+	if (fd < 0 || fd_copy(from_fd, fd) < 0 || give_to_monitor(fd, config) < 0 ||
 	    fchmod(fd, source.st_mode & ACCESSPERMS) < 0)
 		return error_errno(err, "cannot copy %s", config->exec_file);
 	return 0;

@@ -13,7 +13,8 @@
 
 #define RECORD_DRAFT RECORD_FILE ".partial"
 
-json_t *record_now(void)
+/* The present time, as RFC 3339 has it, in UTC. */
+static json_t *time_now(void)
 {
 	char text[sizeof("2000-01-01T00:00:00Z")];
 	time_t now = time(NULL);
@@ -26,7 +27,7 @@ json_t *record_now(void)
 
 json_t *record_new(void)
 {
-	return json_pack("{s:i, s:o}", "version", RECORD_VERSION, "created", record_now());
+	return json_pack("{s:i, s:o}", "version", RECORD_VERSION, "created", time_now());
 }
 
 static int parse(const struct buf *text, json_t **record, struct error *err)

@@ -12,8 +12,6 @@
 
 /* One with "version" and "created". */
 MUST_CHECK json_t *record_new(void);
-/* The present time, as RFC 3339 has it, in UTC. */
-MUST_CHECK json_t *record_now(void);
 
 /* Refuses one from a later release. */
 MUST_CHECK json_t *record_read(int dir_fd, struct error *err);

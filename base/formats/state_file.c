@@ -54,7 +54,7 @@ static int check_magic(const struct buf *bytes, struct error *err)
 	return error_set(err, "it is not a hutch state file, or its magic number is damaged");
 }
 
-int state_file_parse(struct state_file *file, struct error *err)
+static int parse(struct state_file *file, struct error *err)
 {
 	const struct buf *bytes = &file->bytes;
 	struct header header;
@@ -111,7 +111,7 @@ static int read_bytes(struct buf *bytes, const char *path, struct error *err)
 
 int state_file_read(struct state_file *file, const char *path, struct error *err)
 {
-	if (read_bytes(&file->bytes, path, err) < 0 || state_file_parse(file, err) < 0)
+	if (read_bytes(&file->bytes, path, err) < 0 || parse(file, err) < 0)
 		return error_prefix(err, "state file %s", path);
 	return 0;
 }

@@ -20,9 +20,10 @@ struct state_file {
 void state_file_begin(struct buf *out, uint32_t architecture);
 void state_file_end(struct buf *out);
 
-/* Checks the envelope of `bytes`, and fills in the rest. Any version passes. */
-MUST_CHECK int state_file_parse(struct state_file *file, struct error *err);
-/* Reads and parses a file into one that is all zeroes. The caller frees `bytes` in any case. */
+/*
+ * Reads a file into one that is all zeroes, and checks its envelope. Any version passes. The caller
+ * frees `bytes` in any case.
+ */
 MUST_CHECK int state_file_read(struct state_file *file, const char *path, struct error *err);
 /* Whether this release can load its records on that architecture. */
 MUST_CHECK int state_file_check_usable(const struct state_file *file, uint32_t architecture,

@@ -100,7 +100,11 @@ bool policy_allows(const struct policy *policy, const struct host *host, uint16_
 	return false;
 }
 
-bool policy_lists(const struct policy *policy, const struct in6_addr *address, uint16_t port)
+/*
+ * Whether the list has this address. Only a rule that lies wholly within a range that is not public
+ * lists such an address, so 0.0.0.0/0 does not. A rule that gives no port lists it for any.
+ */
+static bool is_listed(const struct policy *policy, const struct in6_addr *address, uint16_t port)
 {
 	FOR_EACH_RULE(rule, policy)
 		if ((!rule->port || rule->port == port) && has_address(rule, address))
@@ -111,7 +115,7 @@ bool policy_lists(const struct policy *policy, const struct in6_addr *address, u
 bool policy_allows_resolved(const struct policy *policy, const struct in6_addr *address,
 			    uint16_t port)
 {
-	return !least_prefix(address) || policy_lists(policy, address, port);
+	return !least_prefix(address) || is_listed(policy, address, port);
 }
 
 int policy_add(struct policy *policy, const char *text, struct error *err)

@@ -19,9 +19,3 @@ bool policy_allows(const struct policy *policy, const struct host *host, uint16_
 /* Whether a name that is allowed may lead to this address: it must be public, or listed. */
 bool policy_allows_resolved(const struct policy *policy, const struct in6_addr *address,
 			    uint16_t port);
-
-/*
- * Whether the list has this address. Only a rule that lies wholly within a range that is not public
- * lists such an address, so 0.0.0.0/0 does not. A rule that gives no port lists it for any.
- */
-bool policy_lists(const struct policy *policy, const struct in6_addr *address, uint16_t port);

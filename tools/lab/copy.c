@@ -7,26 +7,16 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <sys/mount.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "tools/lab/plan.h"
 #include "tools/lab/system.h"
 
 #define WALK_FDS 16
-
-static int copy_contents(int to, int from)
-{
-	ssize_t copied;
-
-	do
-		copied = sendfile(to, from, NULL, GIB);
-	while (copied > 0);
-	return copied;
-}
 
 static int mount_copy(const char *path, const struct stat *status)
 {
@@ -35,7 +25,7 @@ static int mount_copy(const char *path, const struct stat *status)
 	AUTO_CLOSE int original = open(path, O_RDONLY | O_CLOEXEC);
 	AUTO_CLOSE int copy = mkostemp(copy_path, O_CLOEXEC);
 
-	if (original < 0 || copy < 0 || copy_contents(copy, original) < 0 ||
+	if (original < 0 || copy < 0 || fd_copy(original, copy) < 0 ||
 	    fchmod(copy, status->st_mode) < 0 || futimens(copy, times) < 0)
 		return -1;
 	return mount(copy_path, path, NULL, MS_BIND, NULL);

@@ -60,8 +60,6 @@ struct tree {
 	size_t kept_bytes;
 };
 
-#define AUTO_TREE CLEANUP(tree_free)
-
 void tree_init(struct tree *tree);
 void tree_free(struct tree *tree);
 
