@@ -15,6 +15,7 @@ RULES(process) = {
 	ALLOW(gettimeofday, GATEWAY),
 	ALLOW(getrandom, GATEWAY),
 	ALLOW(rt_sigprocmask, GATEWAY), /* around getrandom(), from glibc 2.41 */
+	ALLOW(sysinfo, GATEWAY),	/* in qsort() */
 	ALLOW(exit_group, GATEWAY),
 };
 

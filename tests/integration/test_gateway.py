@@ -122,6 +122,15 @@ def test_address_that_was_checked_is_the_one_connected_to(internet, gateway, sit
     assert not has_caller(private)
 
 
+def test_name_with_a_hundred_addresses_is_reached(internet, gateway, site):
+    """To sort so many, glibc asks the kernel how much memory there is."""
+    unreachable = [f"198.51.100.{number}" for number in range(1, 100)]
+    (gateway.directory / "hosts").write_text("".join(f"{it} a.test\n"
+                                                     for it in [*unreachable, PUBLIC]))
+    assert gateway.verdict("a.test", 443) == CONNECTED
+    assert gateway.next_report().address == PUBLIC
+
+
 def test_hosts_file_comes_before_dns(internet, gateway, site):
     (gateway.directory / "hosts").write_text(f"{PUBLIC_2} a.test\n")
     internet.listen(PUBLIC_2, 443)
