@@ -41,10 +41,10 @@ MUST_CHECK int confine_user(uid_t uid, gid_t gid, struct error *err);
 /* Empties every capability set, so that not even executing a program as root brings one back. */
 MUST_CHECK int confine_capabilities(struct error *err);
 /*
- * The same, but the process stays free to use, change and give away any file that it can name. It
- * also keeps CAP_KILL, without which a child of another uid gets no signal at its parent's death.
+ * The same, but for CAP_KILL, without which a child of another uid gets no signal at its parent's
+ * death. With `over_files`, the process also stays free to use, change and give away any file.
  */
-MUST_CHECK int confine_capabilities_to_files(struct error *err);
+MUST_CHECK int confine_capabilities_of_parent(bool over_files, struct error *err);
 
 /* Wipes the environment's variables from memory, but for those that start with `kept`, if any. */
 void confine_environment(const char *kept);

@@ -22,15 +22,15 @@ int confine_user(uid_t uid, gid_t gid, struct error *err)
 	return 0;
 }
 
-static int keep_capabilities(bool for_files, struct error *err)
+static int keep_capabilities(uint64_t kept, struct error *err)
 {
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
 		return error_errno(err, "cannot give up the privileges of uid 0");
 	/* The kernel empties the ambient set along with the permitted one. */
 	capng_clear(CAPNG_SELECT_BOTH);
-	if (for_files)
-		capng_updatev(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, CAP_CHOWN,
-			      CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_KILL, -1);
+	for (unsigned int capability = 0; kept >> capability; capability++)
+		if (kept & BIT(capability))
+			capng_update(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, capability);
 	if (capng_apply(CAPNG_SELECT_BOTH) < 0)
 		return error_errno(err, "cannot drop capabilities");
 	return 0;
@@ -38,12 +38,16 @@ static int keep_capabilities(bool for_files, struct error *err)
 
 int confine_capabilities(struct error *err)
 {
-	return keep_capabilities(false, err);
+	return keep_capabilities(0, err);
 }
 
-int confine_capabilities_to_files(struct error *err)
+int confine_capabilities_of_parent(bool over_files, struct error *err)
 {
-	return keep_capabilities(true, err);
+	uint64_t kept = over_files ? BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) : 0;
+
+	if (capng_get_caps_process() == 0 && capng_have_capability(CAPNG_EFFECTIVE, CAP_KILL))
+		kept |= BIT(CAP_KILL);
+	return keep_capabilities(kept, err);
 }
 
 void confine_environment(const char *kept)

@@ -8,9 +8,8 @@
 #include "jailer/beneath.h"
 #include "jailer/confine.h"
 
-/* Any directory would do to mount an empty root on. This one is sure to exist, and hides no source.
- */
-#define STAGE "/proc/fs"
+/* Where an empty root is first mounted. It hides no source, and no option of /proc removes it. */
+#define STAGE "/proc/self/task"
 
 static int copy_mounts(const char *path)
 {

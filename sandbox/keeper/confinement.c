@@ -53,7 +53,7 @@ int confinement_enter(const struct machine *machine, struct error *err)
 	confine_environment("HUTCH_");
 	if (enter_namespaces(err) < 0 || enter_root(machine, err) < 0 ||
 	    replace_descriptors(machine->sandbox, err) < 0 ||
-	    (machine->spare_uid ? confine_capabilities_to_files : confine_capabilities)(err) < 0 ||
+	    confine_capabilities_of_parent(machine->spare_uid, err) < 0 ||
 	    confine_thread(CONFINE_KEEPER, err) < 0)
 		return error_prefix(err, "cannot confine the keeper ('hutch doctor' may say why)");
 	return 0;

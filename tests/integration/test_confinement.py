@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import select
 import signal
 import socket
 import struct
@@ -23,7 +24,7 @@ from harness.images import entry, tar
 from harness.intruder import Intruder, Trapped, libc
 from harness.jail import ORDINARY_USER
 from harness.liar import HELLO, OK, SUCCESS, creating_with_agent, install_guest_with_no_agent
-from harness.monitor import wait_until
+from harness.monitor import DEADLINE_S, wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.x86_64]
 
@@ -93,7 +94,8 @@ ATTEMPTS = {
     "Trace a process": passes(["ptrace", -1], ["process_vm_readv"], ["pidfd_getfd", -1]),
     "Mount, or change namespace": passes(["mount"], ["open_tree", -1], ["unshare"], ["setns", -1]),
     "Use BPF or make an io_uring": passes(["bpf", -1], ["io_uring_setup"]),
-    "Make a set-user-ID file": passes(["fchmod", -1, 0o4755], ["fchmodat", -1, 0, 0o4755]),
+    "Make a file set-user-ID with `chmod`": passes(["fchmod", -1, 0o4755],
+                                                   ["fchmodat", -1, 0, 0o4755]),
     "Make a symbolic link": passes(["symlinkat"], ["symlink"]),
     "`KVM_RUN`": passes(["ioctl", -1, KVM_RUN]),
     "`KVM_GET_MP_STATE`": passes(["ioctl", -1, KVM_GET_MP_STATE]),
@@ -267,3 +269,31 @@ def test_sandbox_whose_starter_is_killed_stops(world):
     os.kill(child(doomed.keeper, "hutch-starter"), signal.SIGKILL)
     wait_until(lambda: doomed.monitor not in world.hutch.monitors(), "the monitor to end")
     assert world.hutch.states()["doomed"] == "stopped"
+
+
+@pytest.fixture
+def agentless():
+    with Hutch() as hutch:
+        hutch.home = hutch.directory / "store"
+        hutch.env["HUTCH_HOME"] = str(hutch.home)
+        install_guest_with_no_agent(hutch)
+        yield hutch
+
+
+def test_sandbox_starts_where_proc_shows_only_processes(agentless):
+    """As under systemd's ProcSubset=pid."""
+    agentless.prefix = ["unshare", "--mount", "sh", "-ec",
+                        'mount -t proc -o subset=pid proc /proc; exec "$@"', "sh"]
+    keeper = create(agentless, "box").keeper
+    assert sorted(os.listdir(f"/proc/{keeper}/root")) == ["proc", "tmp"]
+
+
+def test_file_server_of_another_uid_dies_with_the_keeper_of_a_lesser_root(agentless):
+    mount = agentless.directory / "mount"
+    mount.mkdir()
+    os.chown(mount, ORDINARY_USER["user"], ORDINARY_USER["group"])
+    agentless.prefix = ["setpriv", "--bounding-set=-mknod"]
+    keeper = create(agentless, "box", f"--mount={mount}:/mnt").keeper
+    with open(os.pidfd_open(child(keeper, "hutch-files"))) as server:
+        os.kill(keeper, signal.SIGKILL)
+        assert select.select([server], [], [], DEADLINE_S)[0]
