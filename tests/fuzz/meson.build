@@ -40,7 +40,9 @@ fuzz_targets = {
   'balloon': guest_dep,
   'block': guest_dep,
   'boot_arm': [boot_dep_for['aarch64'], loader_dep],
+  'console': sandbox_dep,
   'copy': [relay_dep, canary_dep],
+  'diff': sandbox_dep,
   'files': [files_dep, canary_dep],
   'gateway': [policy_dep, connection_dep],
   'http': base_dep,
@@ -54,6 +56,7 @@ fuzz_targets = {
   'ports': devices_dep,
   'ring': devices_dep,
   'rng': guest_dep,
+  'trace': sandbox_dep,
   'transport': guest_dep,
   'vsock': guest_dep,
 }
@@ -65,10 +68,12 @@ endif
 # The functions for which a target has a STAND_IN().
 stand_ins = {
   'api': ['file_open_sink', 'logger_update'],
+  'diff': ['session_dial', 'session_explain_loss', 'session_open'],
   'gateway': ['connect', 'socket'],
   'keeper': ['jail_connect', 'monitor_back_off', 'monitor_wait', 'monitor_wait_for_end'],
   'mcp': ['entry_draft', 'store_sweep', 'worker_ask_to_end', 'worker_start'],
   'state': ['ioctl', 'open64'],
+  'trace': ['jail_connect', 'monitor_wait'],
 }
 
 foreach name, fuzzed : fuzz_targets

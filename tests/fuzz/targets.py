@@ -57,6 +57,9 @@ TARGETS = {
     "layers": Target(layers.seeds, "base/formats/layer_*.c"),
     "agent": Target(agent.relay, "sandbox/relay.c base/formats/channel.c"),
     "keeper": Target(agent.keeper, "sandbox/keeper/agent.c"),
+    "console": Target(agent.console, "sandbox/keeper/console.c"),
+    "trace": Target(agent.trace, "sandbox/keeper/trace.c"),
+    "diff": Target(agent.diff, "sandbox/commands/diff.c"),
     "audit": Target(agent.audit, "sandbox/audit/processes.c sandbox/audit/reader.c "
                                  "sandbox/audit/text.c sandbox/audit/timeline.c"),
     "copy": Target(agent.copy, "sandbox/copy.c base/formats/tree_receive.c"),

@@ -5,7 +5,7 @@ from fuzz.seeds import pack, steps
 MAGIC = 0x68637468
 DIRECTORY, FILE, SYMLINK, HARD_LINK, SPECIAL, DATA, HOLE, END = range(40, 48)
 HELLO, STARTED, CREDIT, STDOUT, STDERR, SCREEN, LIMITS = range(128, 135)
-TRACE_COUNT, TRACE_FORK, TRACE_TEXT, TRACE_EXEC = range(144, 148)
+TRACE_COUNT, TRACE_FORK, TRACE_TEXT, TRACE_EXEC, CHANGE = range(144, 149)
 EXITED, KILLED, FAILED = range(160, 163)
 ORIGINAL = 1 << 16
 
@@ -87,3 +87,41 @@ def audit():
     yield "torn", steps(record, frame(TRACE_FORK, 2, 1), record)
     yield "output", record + rb'"text":"a\r\nb\u001b","list":[{"a":true},1.5],"none":null}' + b"\n"
     yield "later", b'\0{"version":2}\n'
+
+
+def trace():
+    def send(*arguments, **keywords):
+        return b"\0" + frame(*arguments, **keywords)
+
+    def restart(conditions):
+        return pack("BB", 5, conditions)
+
+    echo_tag, hang_up, dial, settle = b"\1", b"\2", b"\3\xff", b"\4"
+    untraced, unreachable, paused, ending = 1, 2, 4, 8
+    answer = send(0, data=b"\n")
+    begin = steps(dial, send(0, data=b"OK 1"), answer, send(HELLO), send(STARTED, 0), echo_tag)
+    yield "reports", steps(b"", begin, send(TRACE_FORK, 2, 1), settle, echo_tag, restart(ending),
+                           begin, restart(paused), echo_tag, begin, settle)
+    yield "short-run", steps(b"", settle, answer, send(STARTED, 0), echo_tag, hang_up)
+    yield "slow", steps(pack("B", ending), dial, settle, dial, hang_up)
+    yield "refused", steps(b"", dial, answer, send(FAILED, 125, data=b"\x1b[2J"))
+    yield "garbled", steps(b"", begin, send(STDOUT), restart(0), begin, send(0, HELLO, 1 << 30))
+    yield "off", steps(pack("B", untraced), restart(unreachable), dial)
+
+
+def diff():
+    changes = [frame(CHANGE, change, mode, data=b"/a\n\x1b\xff\0")
+               for change, mode in enumerate([0o100644, 0o40755, 0o120777, 0o10600])]
+    for as_json, error in (0, 0), (1, 0), (0, 2), (1, 3):
+        yield f"changes-{as_json}-{error}", steps(pack("BB", as_json, error), frame(HELLO),
+                                                  frame(STARTED), *changes, frame(EXITED, 0))
+    yield "none", steps(b"\1", frame(EXITED, 0))
+    yield "fails", steps(b"", frame(FAILED, 125, data=b"\x1b[2J"))
+    yield "senseless", steps(b"", frame(CHANGE, 4, 0, data=b"/"))
+    yield "cut-off", steps(b"", frame(HELLO))
+
+
+def console():
+    yield "panic", steps(b"hutch-init: no \x1b[2J\r\nOut of me", b"mory\n" + b"x" * 500,
+                         b"\nKernel panic - not syncing: \xff\n")
+    yield "disk", b"2000-01-01 [vm:disk] cannot write: No space left on device\n[vm:\n"
