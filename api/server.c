@@ -9,7 +9,6 @@
 #include "base/unix_socket.h"
 
 #define READ_SIZE 2048
-#define ACCEPT_RETRY_MS 100
 
 /* Nothing is read while there is output, so a client that does not read holds up only itself. */
 struct connection {
@@ -265,7 +264,7 @@ static bool add_connection(struct server *server, int fd)
 	AUTO_FREE struct connection *conn = calloc(1, sizeof(*conn));
 
 	if (!conn ||
-	    watch_start(&conn->watch, server->listener.loop, fd, EPOLLIN, connection_ready) < 0)
+	    watch_start(&conn->watch, &server->monitor->loop, fd, EPOLLIN, connection_ready) < 0)
 		return false;
 	conn->server = server;
 	server->connection_count++;
@@ -282,15 +281,10 @@ static void turn_away(int fd, const char *why)
 	close(fd);
 }
 
-static void resume_accepting(struct timer *retry)
-{
-	watch_set(&container_of(retry, struct server, accept_retry)->listener, EPOLLIN);
-}
-
-static void accept_client(struct watch *listener, uint32_t events)
+static void accept_client(struct listener *listener)
 {
 	struct server *server = container_of(listener, struct server, listener);
-	int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = listener_accept(listener, SOCK_NONBLOCK);
 
 	if (fd >= 0) {
 		if (server->connection_count == SERVER_CONNECTIONS_MAX)
@@ -298,11 +292,7 @@ static void accept_client(struct watch *listener, uint32_t events)
 		else if (!add_connection(server, fd))
 			turn_away(fd, strerror(errno));
 	} else if (errno != EAGAIN) {
-		/* Out of descriptors, the listener would be ready again at once, and for ever. */
 		log_warn("The API cannot accept a connection: %m");
-		watch_set(listener, 0);
-		timer_start(&server->accept_retry, listener->loop, ACCEPT_RETRY_MS,
-			    resume_accepting);
 	}
 }
 
@@ -333,7 +323,7 @@ int server_listen(struct server *server, const char *path, struct error *err)
 	if (fd < 0 && errno == EADDRINUSE)
 		return error_set(err, "cannot create the API socket %s: it exists already", path);
 	if (fd < 0 ||
-	    watch_start(&server->listener, &server->monitor->loop, fd, EPOLLIN, accept_client) < 0)
+	    listener_start(&server->listener, &server->monitor->loop, fd, accept_client) < 0)
 		return error_errno(err, "cannot create the API socket %s", path);
 	take_fd(&fd);
 	return 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "api/monitor.h"
+#include "base/listener.h"
 
 #define SERVER_CONNECTIONS_MAX 256
 /* How long a client has to finish a request that it has begun, or to take a reply. */
@@ -15,8 +16,7 @@ struct server {
 	size_t body_max;
 
 	/* The server's own. */
-	struct watch listener;
-	struct timer accept_retry;
+	struct listener listener;
 	unsigned int connection_count;
 };
 

@@ -24,6 +24,7 @@ base_dep = declare_dependency(
     'guest_mem.c',
     'iov.c',
     'ip_address.c',
+    'listener.c',
     'log.c',
     'loop.c',
     'metrics.c',

@@ -17,7 +17,6 @@
 #define TICK_MS 10
 #define ANSWER_TIMEOUT_MS 2000
 #define ANSWER_TICKS (ANSWER_TIMEOUT_MS / TICK_MS)
-#define LISTENER_REST_MS 100
 
 /*
  * In a narrow window, a sender waits for credit after each of its largest packets. Wide ones, which
@@ -229,22 +228,14 @@ static void on_socket(struct watch *watch, uint32_t events)
 		settle(slot);
 }
 
-static void on_listener_rested(struct timer *timer)
+static void on_listener(struct listener *listener)
 {
-	watch_set(&container_of(timer, struct vsock_mux, listener_rest)->listener, EPOLLIN);
-}
-
-static void on_listener(struct watch *watch, uint32_t events)
-{
-	struct vsock_mux *mux = container_of(watch, struct vsock_mux, listener);
-	AUTO_CLOSE int fd = accept4(mux->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct vsock_mux *mux = container_of(listener, struct vsock_mux, listener);
+	AUTO_CLOSE int fd = listener_accept(listener, SOCK_NONBLOCK);
 
 	if (fd < 0 && errno != EAGAIN) {
-		/* Out of descriptors, most likely. The client keeps its place in the backlog. */
 		log_warn("vsock: cannot accept a client of %s: %m", mux->path);
 		metric_count(&mux->counts.muxer_event_fails);
-		watch_set(watch, 0);
-		timer_start(&mux->listener_rest, mux->loop, LISTENER_REST_MS, on_listener_rested);
 	}
 
 	struct vsock_slot *slot = fd < 0 ? NULL : take_slot(mux, VSOCK_GREETING, fd);
@@ -367,15 +358,14 @@ void vsock_mux_loaded(struct vsock_mux *mux)
 int vsock_mux_start(struct vsock_mux *mux, struct loop *loop, struct error *err)
 {
 	mux->loop = loop;
-	if (watch_start(&mux->listener, loop, mux->listen_fd, EPOLLIN, on_listener) < 0)
+	if (listener_start(&mux->listener, loop, mux->listen_fd, on_listener) < 0)
 		return error_errno(err, "cannot watch %s", mux->path);
 	return 0;
 }
 
 void vsock_mux_stop(struct vsock_mux *mux)
 {
-	watch_stop(&mux->listener);
-	timer_stop(&mux->listener_rest);
+	listener_stop(&mux->listener);
 	timer_stop(&mux->tick);
 	FOR_EACH_SLOT(slot, mux)
 		if (slot->conn.state != VSOCK_UNUSED)

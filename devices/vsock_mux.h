@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "base/loop.h"
+#include "base/listener.h"
 #include "devices/vsock_packet.h"
 
 #define VSOCK_CONNECTIONS_MAX 1023
@@ -21,8 +21,7 @@ struct vsock_mux {
 	char path[MEMBER_SIZE(struct sockaddr_un, sun_path)];
 	struct stat file; /* that was made at the path */
 	int listen_fd;
-	struct watch listener;
-	struct timer listener_rest;
+	struct listener listener;
 	struct timer tick;
 	uint32_t ports_given; /* to connections that the host began */
 

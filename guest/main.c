@@ -7,6 +7,7 @@
 #include <linux/vm_sockets.h>
 
 #include "base/cleanup.h"
+#include "base/listener.h"
 #include "base/options.h"
 #include "guest/agent.h"
 #include "guest/assign.h"
@@ -24,8 +25,6 @@
 #include "guest/trace/trace.h"
 #include "guest/wall_clock.h"
 
-#define ACCEPT_RETRY_MS 100
-
 struct settings {
 	uint64_t port;
 	const char *image;
@@ -39,8 +38,7 @@ struct settings {
 struct init {
 	struct loop loop;
 	struct agent agent;
-	struct watch listener;
-	struct timer accept_retry;
+	struct listener listener;
 	struct watch signals;
 	struct wall_clock wall_clock;
 	struct keyboard keyboard;
@@ -76,24 +74,13 @@ static const struct request_kind requests[] = {
 	{ 0 },
 };
 
-static void resume_accepting(struct timer *timer)
+static void accept_host(struct listener *listener)
 {
-	watch_set(&container_of(timer, struct init, accept_retry)->listener, EPOLLIN);
-}
-
-static void accept_host(struct watch *watch, uint32_t events)
-{
-	struct init *init = container_of(watch, struct init, listener);
+	struct init *init = container_of(listener, struct init, listener);
 	struct sockaddr_vm peer = { 0 };
-	socklen_t length = sizeof(peer);
-	AUTO_CLOSE int fd = accept4(watch->fd, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC);
+	AUTO_CLOSE int fd = listener_accept_from(listener, 0, &peer, sizeof(peer));
 	struct error err;
 
-	if (fd < 0 && errno != EAGAIN) {
-		/* Out of descriptors or memory. Trying again at once would only spin. */
-		watch_set(watch, 0);
-		timer_start(&init->accept_retry, &init->loop, ACCEPT_RETRY_MS, resume_accepting);
-	}
 	/* On a kernel with vsock loopback, any user could otherwise ask for a root shell. */
 	if (fd < 0 || peer.svm_cid != VMADDR_CID_HOST)
 		return;
@@ -111,7 +98,7 @@ static int listen_for_host(struct init *init, uint32_t port, struct error *err)
 
 	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(fd, SOMAXCONN) < 0 ||
-	    watch_start(&init->listener, &init->loop, fd, EPOLLIN, accept_host) < 0)
+	    listener_start(&init->listener, &init->loop, fd, accept_host) < 0)
 		return error_errno(err, "cannot listen on vsock port %u", port);
 	take_fd(&fd);
 	return 0;

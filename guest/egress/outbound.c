@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "base/listener.h"
 #include "base/pump.h"
 #include "base/text.h"
 #include "guest/egress/capture.h"
@@ -37,7 +38,8 @@ static struct {
 	struct loop *loop;
 	egress_dialler *dial;
 	struct capture capture;
-	struct watch tap, listener;
+	struct watch tap;
+	struct listener listener;
 	LIST_HEAD(, flow) flows;
 	unsigned int count;
 } outbound;
@@ -92,11 +94,10 @@ static struct endpoint endpoint_of(const struct sockaddr_in6 *address)
 	return (struct endpoint){ address->sin6_addr, ntohs(address->sin6_port) };
 }
 
-static void on_accept(struct watch *watch, uint32_t events)
+static void on_accept(struct listener *listener)
 {
 	struct sockaddr_in6 peer = { 0 }, own = { 0 };
-	AUTO_CLOSE int fd = accept4(watch->fd, (struct sockaddr *)&peer,
-				    &(socklen_t){ sizeof(peer) }, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	AUTO_CLOSE int fd = listener_accept_from(listener, SOCK_NONBLOCK, &peer, sizeof(peer));
 
 	if (fd < 0 || getsockname(fd, (struct sockaddr *)&own, &(socklen_t){ sizeof(own) }) < 0)
 		return;
@@ -105,7 +106,7 @@ static void on_accept(struct watch *watch, uint32_t events)
 	struct flow *flow = find(&from, &to);
 
 	if (!flow || flow->stage != ADMITTED ||
-	    pump_start(&flow->pump, watch->loop, fd, flow->gateway_fd, NULL, on_closed) < 0)
+	    pump_start(&flow->pump, outbound.loop, fd, flow->gateway_fd, NULL, on_closed) < 0)
 		return;
 	take_fd(&fd);
 	take_fd(&flow->gateway_fd);
@@ -221,7 +222,7 @@ int outbound_start(struct loop *loop, egress_dialler *dialler, struct error *err
 	if (capture_open(capture, err) < 0)
 		return -1;
 	if (watch_start(&outbound.tap, loop, capture->tap_fd, EPOLLIN, on_packet) < 0 ||
-	    watch_start(&outbound.listener, loop, capture->listener_fd, EPOLLIN, on_accept) < 0)
+	    listener_start(&outbound.listener, loop, capture->listener_fd, on_accept) < 0)
 		return error_errno(err, "cannot watch for connections");
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <linux/vm_sockets.h>
 
 #include "base/fd.h"
+#include "base/listener.h"
 #include "guest/egress/egress.h"
 #include "guest/egress/link.h"
 #include "guest/egress/protocol.h"
@@ -45,12 +46,12 @@ static int dial_gateway(bool wide)
 	return take_fd(&fd);
 }
 
-static void accept_host(struct watch *watch, uint32_t events)
+static void accept_host(struct listener *listener)
 {
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = listener_accept(listener, SOCK_NONBLOCK);
 
 	if (fd >= 0)
-		egress_serve_inbound(watch->loop, fd);
+		egress_serve_inbound(listener->watch.loop, fd);
 }
 
 static int listen_for_host(struct loop *loop, struct error *err)
@@ -58,11 +59,11 @@ static int listen_for_host(struct loop *loop, struct error *err)
 	static const struct sockaddr_vm address = { .svm_family = AF_VSOCK,
 						    .svm_cid = VMADDR_CID_ANY,
 						    .svm_port = EGRESS_VSOCK_PORT };
-	static struct watch listener;
+	static struct listener listener;
 	AUTO_CLOSE int fd = open_socket();
 
 	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0 || watch_start(&listener, loop, fd, EPOLLIN, accept_host) < 0)
+	    listen(fd, SOMAXCONN) < 0 || listener_start(&listener, loop, fd, accept_host) < 0)
 		return error_errno(err, "cannot listen on vsock port %u", EGRESS_VSOCK_PORT);
 	take_fd(&fd);
 	return 0;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/listener.h"
 #include "base/options.h"
 #include "base/pump.h"
 #include "base/text.h"
@@ -23,7 +24,6 @@
 #define DESCRIPTORS_MAX (2 * (GATEWAY_CONNECTIONS_MAX + PUMP_PIPES_MAX) + 24)
 /* With more reports than this unread, no connection is accepted. None is ever dropped. */
 #define UNREAD_MAX (64 * KIB)
-#define ACCEPT_RETRY_MS 100
 
 struct settings {
 	uint64_t uid, gid;
@@ -41,8 +41,7 @@ static struct {
 	struct settings settings;
 	struct loop loop;
 	struct channel keeper;
-	struct watch listener;
-	struct timer accept_retry;
+	struct listener listener;
 	struct timer idle;
 	struct policy next_policy;
 	bool serving;
@@ -72,10 +71,9 @@ static void on_idle(struct timer *timer)
 
 static void pace(void)
 {
-	bool ready = gateway.serving && !gateway.leaving && !gateway.accept_retry.loop &&
-		     gateway.keeper.out.length < UNREAD_MAX;
+	bool ready = gateway.serving && !gateway.leaving && gateway.keeper.out.length < UNREAD_MAX;
 
-	watch_set(&gateway.listener, ready ? EPOLLIN : 0);
+	listener_hold(&gateway.listener, !ready);
 	timer_start(&gateway.idle, &gateway.loop, gateway.settings.idle_ms, on_idle);
 }
 
@@ -86,20 +84,12 @@ static void send_report(const struct gateway_report *report)
 	pace();
 }
 
-static void resume_accepting(struct timer *timer)
+static void accept_guest(struct listener *listener)
 {
-	pace();
-}
-
-static void accept_guest(struct watch *watch, uint32_t events)
-{
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK);
+	int fd = listener_accept(listener, SOCK_NONBLOCK);
 
 	if (fd >= 0)
 		connections_add(&gateway.connections, fd);
-	else if (errno != EAGAIN)
-		timer_start(&gateway.accept_retry, &gateway.loop, ACCEPT_RETRY_MS,
-			    resume_accepting);
 	pace();
 }
 
@@ -185,8 +175,9 @@ static int prepare(struct error *err)
 
 	gateway.connections = (struct connections){ .loop = loop, .report = send_report };
 	if (fd_set_nonblocking(LISTENER_FD) < 0 ||
-	    watch_start(&gateway.listener, loop, LISTENER_FD, 0, accept_guest) < 0)
+	    listener_start(&gateway.listener, loop, LISTENER_FD, accept_guest) < 0)
 		return error_errno(err, "cannot watch for the guest");
+	listener_hold(&gateway.listener, true);
 	return resolver_init(loop, err) < 0 ? -1 : confine(&gateway.settings, err);
 }
 

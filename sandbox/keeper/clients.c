@@ -8,7 +8,6 @@
 #include "sandbox/keeper/requests.h"
 #include "sandbox/record.h"
 
-#define ACCEPT_RETRY_MS 100
 /* Few enough to leave room for a reply, in the socket of a client that is not reading. */
 #define HINTS_MAX 10
 
@@ -125,30 +124,19 @@ void clients_hint_at_disk_fault(struct keeper *keeper)
 	console->disk_fault_is_news = false;
 }
 
-static void resume_accepting(struct timer *timer)
+static void accept_client(struct listener *listener)
 {
-	watch_set(&container_of(timer, struct keeper, accept_retry)->listener, EPOLLIN);
-}
+	int fd = listener_accept(listener, 0);
 
-static void accept_client(struct watch *watch, uint32_t events)
-{
-	struct keeper *keeper = container_of(watch, struct keeper, listener);
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
-
-	if (fd >= 0) {
-		clients_add(keeper, fd);
-	} else if (errno != EAGAIN) {
-		watch_set(watch, 0);
-		timer_start(&keeper->accept_retry, &keeper->loop, ACCEPT_RETRY_MS,
-			    resume_accepting);
-	}
+	if (fd >= 0)
+		clients_add(container_of(listener, struct keeper, listener), fd);
 }
 
 int clients_listen(struct keeper *keeper, struct error *err)
 {
 	AUTO_CLOSE int fd = control_listen(keeper->sandbox->fd);
 
-	if (fd < 0 || watch_start(&keeper->listener, &keeper->loop, fd, EPOLLIN, accept_client) < 0)
+	if (fd < 0 || listener_start(&keeper->listener, &keeper->loop, fd, accept_client) < 0)
 		return error_errno(err, "cannot make a socket in %s", keeper->sandbox->path);
 	take_fd(&fd);
 	return 0;
@@ -156,12 +144,11 @@ int clients_listen(struct keeper *keeper, struct error *err)
 
 void clients_stop_listening(struct keeper *keeper)
 {
-	int fd = keeper->listener.fd;
+	int fd = keeper->listener.watch.fd;
 
-	if (!keeper->listener.loop)
+	if (!keeper->listener.watch.loop)
 		return;
-	timer_stop(&keeper->accept_retry);
-	watch_stop(&keeper->listener);
+	listener_stop(&keeper->listener);
 	control_unlink(keeper->sandbox->fd);
 	close(fd);
 }

@@ -7,6 +7,7 @@
 
 #include <signal.h>
 
+#include "base/listener.h"
 #include "sandbox/audit/trail.h"
 #include "sandbox/keeper/machine.h"
 
@@ -52,8 +53,7 @@ struct keeper {
 	int ending_signal;
 	struct error failure; /* why the keeper itself has killed the machine, if it has */
 
-	struct watch listener;
-	struct timer accept_retry;
+	struct listener listener;
 	LIST_HEAD(, client) clients;
 };
 

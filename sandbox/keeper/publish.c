@@ -13,11 +13,10 @@
 
 /* With the gateway's, this leaves a quarter of vsock's connections to commands. More must wait. */
 #define VISITS_MAX 250
-#define ACCEPT_RETRY_MS 100
 
 struct port {
 	LIST_ENTRY(port) link;
-	struct watch listener;
+	struct listener listener;
 	uint16_t guest_port;
 };
 
@@ -34,21 +33,14 @@ static struct {
 	LIST_HEAD(, port) ports;
 	LIST_HEAD(, visit) visits;
 	unsigned int visit_count;
-	struct timer accept_retry;
 } publish;
 
 static void pace(void)
 {
-	bool ready = publish.visit_count < VISITS_MAX && !publish.accept_retry.loop;
 	struct port *port;
 
 	LIST_FOREACH(port, &publish.ports, link)
-		watch_set(&port->listener, ready ? EPOLLIN : 0);
-}
-
-static void resume_accepting(struct timer *timer)
-{
-	pace();
+		listener_hold(&port->listener, publish.visit_count >= VISITS_MAX);
 }
 
 static void release(struct visit *visit)
@@ -105,23 +97,21 @@ static int dial_guest(uint16_t port)
 	return take_fd(&fd);
 }
 
-static void accept_client(struct watch *watch, uint32_t events)
+static void accept_client(struct listener *listener)
 {
-	const struct port *port = container_of(watch, struct port, listener);
-	AUTO_CLOSE int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	const struct port *port = container_of(listener, struct port, listener);
+	AUTO_CLOSE int fd = listener_accept(listener, SOCK_NONBLOCK);
 	struct visit *visit = fd < 0 ? NULL : malloc(sizeof(*visit));
 
-	if (!visit) {
-		timer_start(&publish.accept_retry, watch->loop, ACCEPT_RETRY_MS, resume_accepting);
-		pace();
+	if (!visit)
 		return;
-	}
 	*visit = (struct visit){ .client_fd = take_fd(&fd),
 				 .guest_fd = dial_guest(port->guest_port),
 				 .guest_port = port->guest_port };
 	LIST_INSERT_HEAD(&publish.visits, visit, link);
 	publish.visit_count++;
-	if (watch_start(&visit->answer, watch->loop, visit->guest_fd, EPOLLIN, on_answer) < 0)
+	if (watch_start(&visit->answer, listener->watch.loop, visit->guest_fd, EPOLLIN, on_answer) <
+	    0)
 		release(visit);
 	pace();
 }
@@ -142,8 +132,7 @@ static int open_port(uint16_t host_port, uint16_t guest_port)
 
 	AUTO_FREE struct port *port = calloc(1, sizeof(*port));
 
-	if (!port ||
-	    watch_start(&port->listener, &publish.keeper->loop, fd, EPOLLIN, accept_client) < 0)
+	if (!port || listener_start(&port->listener, &publish.keeper->loop, fd, accept_client) < 0)
 		return -1;
 	take_fd(&fd);
 	port->guest_port = guest_port;
@@ -183,10 +172,9 @@ void publish_close(void)
 {
 	for (struct port *next, *port = LIST_FIRST(&publish.ports); port; port = next) {
 		next = LIST_NEXT(port, link);
-		watch_stop(&port->listener);
-		close(port->listener.fd);
+		listener_stop(&port->listener);
+		close(port->listener.watch.fd);
 		free(port);
 	}
 	LIST_INIT(&publish.ports);
-	timer_stop(&publish.accept_retry);
 }

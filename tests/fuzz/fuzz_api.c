@@ -124,8 +124,8 @@ void fuzz_one(struct input in)
 		close_fd(client);
 	fuzz_settle(&monitor.loop);
 	ck_assert_msg(!server.connection_count, "a connection has outlived its client");
-	watch_stop(&server.listener);
-	close(server.listener.fd);
+	listener_stop(&server.listener);
+	close(server.listener.watch.fd);
 	spec_destroy(&monitor.spec);
 	loop_destroy(&monitor.loop);
 	close_fd(&tap_wire);

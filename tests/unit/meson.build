@@ -41,6 +41,7 @@ unit_tests = {
   'iov': base_dep,
   'layer_files': layer_rig_dep,
   'layer_model': layer_rig_dep,
+  'listener': base_dep,
   'log': base_dep,
   'loop': base_dep,
   'mcp': sandbox_dep,
