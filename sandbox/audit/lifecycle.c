@@ -24,7 +24,7 @@ void audit_policy(struct audit_log *log, const struct entry *sandbox)
 
 void audit_stopped(struct audit_trail *trail, const char *reason, bool durably)
 {
-	audit_trail_settle(trail);
+	audit_trail_wind_up(trail);
 	audit_write(&trail->log, AUDIT_HOST, "stopped",
 		    json_pack("{s:o}", "reason", audit_text(reason)));
 	if (durably && trail->log.fd > 0)

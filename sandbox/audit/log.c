@@ -128,7 +128,7 @@ static json_t *describe_loss(const char *what, uint64_t count, const char *reaso
 			 what, "reason", audit_text(reason));
 }
 
-static void own_up(struct audit_log *log)
+void audit_own_up(struct audit_log *log)
 {
 	AUTO_BUF struct buf line = { 0 };
 
@@ -148,7 +148,7 @@ size_t audit_write_within(struct audit_log *log, size_t room, enum audit_source 
 	compose(&line, source, event, members);
 	if (log->fd <= 0 || line.length > room)
 		return 0;
-	own_up(log);
+	audit_own_up(log);
 	if (!append(log, &line))
 		log->unwritten++;
 	return MAX(line.length, 1);
@@ -170,7 +170,7 @@ void audit_close(struct audit_log *log)
 {
 	if (log->fd <= 0)
 		return;
-	own_up(log);
+	audit_own_up(log);
 	if (log->unwritten)
 		fputs("hutch: the audit log is missing records: is the host's disk full?\n",
 		      stderr);

@@ -56,3 +56,5 @@ size_t audit_write_within(struct audit_log *log, size_t room, enum audit_source 
 /* Records that `count` of `what` are missing. */
 void audit_write_loss(struct audit_log *log, enum audit_source source, const char *what,
 		      uint64_t count, const char *reason);
+/* Records the count in `unwritten`, if the disk now has room. Every write does this first. */
+void audit_own_up(struct audit_log *log);

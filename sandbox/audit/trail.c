@@ -1,6 +1,8 @@
 #include "sandbox/audit/trail.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/crc32.h"
 
@@ -8,6 +10,7 @@
 #define FILES_BUDGET (64 * MIB)
 #define CONNECTIONS_BUDGET (32 * MIB)
 #define DENIALS_BUDGET (8 * MIB)
+#define RESERVE_SIZE (16 * KIB)
 
 static const struct {
 	const char *name;
@@ -21,12 +24,24 @@ static const struct {
 	[AUDIT_FILE_DENIALS] = { "file_denials", AUDIT_HOST, DENIALS_BUDGET },
 };
 
+/* A file system that cannot set room aside is no reason to refuse a sandbox. */
+static int reserve_room_beside(const char *path)
+{
+	const char *directory = strndupa(path, (size_t)(strrchr(path, '/') - path));
+	AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+	return fd >= 0 && fallocate(fd, 0, 0, RESERVE_SIZE) == 0 ? take_fd(&fd) : -1;
+}
+
 int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox, struct error *err)
 {
-	char id[AUDIT_ID_SIZE];
+	char id[AUDIT_ID_SIZE], path[PATH_MAX];
 
 	audit_get_id(sandbox, id);
-	return audit_open(&trail->log, id, err);
+	if (audit_path(id, path, err) < 0 || audit_open(&trail->log, id, err) < 0)
+		return -1;
+	trail->reserve_fd = reserve_room_beside(path);
+	return 0;
 }
 
 static void record_loss(struct audit_trail *trail, enum audit_kind kind, struct audit_loss *loss)
@@ -83,4 +98,12 @@ void audit_trail_settle(struct audit_trail *trail)
 		record_loss(trail, kind, &trail->budgets[kind].over_budget);
 		record_loss(trail, kind, &trail->budgets[kind].missed);
 	}
+	audit_own_up(&trail->log);
+}
+
+void audit_trail_wind_up(struct audit_trail *trail)
+{
+	if (trail->reserve_fd > 0)
+		close_fd(&trail->reserve_fd);
+	audit_trail_settle(trail);
 }

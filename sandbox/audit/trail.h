@@ -25,6 +25,7 @@ struct audit_loss {
 /* All zeroes is one with a closed log, and nothing spent. */
 struct audit_trail {
 	struct audit_log log;
+	int reserve_fd; /* a nameless file beside the log, which holds room for its last records */
 	struct audit_budget {
 		uint64_t spent_bytes;
 		struct audit_loss over_budget, missed;
@@ -45,3 +46,5 @@ void audit_trail_write(struct audit_trail *trail, enum audit_kind kind, const ch
 void audit_trail_miss(struct audit_trail *trail, enum audit_kind kind, uint32_t count);
 /* Records all the loss that has been counted. Only the host may cause a call. */
 void audit_trail_settle(struct audit_trail *trail);
+/* The same for the last time, with room for it even if the disk is full. */
+void audit_trail_wind_up(struct audit_trail *trail);

@@ -11,6 +11,7 @@
 #include "sandbox/commands/commands.h"
 #include "sandbox/control.h"
 #include "sandbox/listing.h"
+#include "sandbox/record.h"
 #include "sandbox/units.h"
 
 #define FOLLOW_PAUSE_MS 100
@@ -35,8 +36,15 @@ static void ask_keeper_to_settle(const char *id)
 	AUTO_CLOSE int fd = audit_open_sandbox(id, &sandbox) ? control_connect(sandbox.fd) : -1;
 	json_auto_t *request = json_pack("{s:s}", "request", "settle");
 
-	if (fd >= 0 && control_send(fd, request, -1) == 0)
-		poll(&(struct pollfd){ fd, POLLIN }, 1, KEEPER_PATIENCE_MS);
+	if (fd < 0 || control_send(fd, request, -1) < 0 ||
+	    poll(&(struct pollfd){ fd, POLLIN }, 1, KEEPER_PATIENCE_MS) <= 0)
+		return;
+
+	AUTO_CLOSE int passed_fd = -1;
+	json_auto_t *reply = control_receive(fd, &passed_fd);
+
+	if (record_text(reply, "error"))
+		fprintf(stderr, "hutch: %s\n", record_text(reply, "error"));
 }
 
 static int print_records(struct audit_reader *reader, bool is_final, bool as_json,

@@ -1,5 +1,7 @@
 #include "sandbox/keeper/requests.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "sandbox/keeper/agent.h"
 #include "sandbox/keeper/clients.h"
@@ -54,6 +56,9 @@ static int on_settle(struct keeper *keeper, struct request *request, struct erro
 {
 	trace_settle(keeper);
 	audit_trail_settle(&keeper->trail);
+	if (keeper->trail.log.unwritten)
+		return error_set(err, "the log lacks %" PRIu64 " records: is the host's disk full?",
+				 keeper->trail.log.unwritten);
 	return 0;
 }
 

@@ -3,7 +3,7 @@
 import json
 import os
 import signal
-from subprocess import PIPE
+from subprocess import PIPE, check_call, run
 
 import pytest
 
@@ -123,6 +123,25 @@ def test_guest_goes_on_while_its_keeper_is_stuck_and_loss_is_counted(box):
     losses = [record for record in log if record["event"] == "loss"]
     assert {pick(record, "source", "what") for record in losses} == {("guest", "processes")}
     assert 0 < kept < 12 <= kept + sum(record["count"] for record in losses)
+
+
+@pytest.mark.lab
+def test_what_a_full_disk_refuses_is_counted_though_it_stays_full(hutch, tmp_path):
+    audits = hutch.home / "audits"
+    audits.mkdir(parents=True)
+    check_call(["mount", "-t", "tmpfs", "-o", "size=256k", "none", audits])
+    try:
+        hutch.check("create", "--name", "full", "--mount", f"{tmp_path}:/src")
+        assert run(["cp", "/dev/zero", audits], stderr=PIPE).returncode == 1
+        hutch("exec", "full", "--", "sh", "-c", "cd /src; mkdir $(seq 200)")
+        assert b"is the host's disk full?" in hutch("audit", "full").stderr
+        hutch.check("stop", "full")
+        log = hutch.audit("full")
+    finally:
+        check_call(["umount", "--lazy", audits])
+    kept = sum(record["event"] == "file" for record in log)
+    assert kept < 200 <= kept + sum(record.get("count", 0) for record in log)
+    assert log[-1]["event"] == "stopped"
 
 
 def test_diff_lists_what_differs_and_not_what_was_only_touched(box):
