@@ -3,6 +3,7 @@
 import glob
 import os
 import random
+import shutil
 import signal
 import struct
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 from harness.arch import ARCH
 from harness.hutch import Hutch
+from harness.images import directory, entry, new_docker_save, tar
 from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import Terminal
@@ -79,6 +81,24 @@ def test_each_way_to_end_has_its_code_and_message(hutch, args, code, message):
     done = hutch("run", "--memory", "48M", *args)
     assert (done.returncode, done.stdout) == (code, b"")
     assert message in done.stderr.decode() and done.stderr.count(b"\n") == 1
+
+
+def test_image_gives_the_command_and_its_context_unless_options_do(hutch):
+    busybox = Path(shutil.which("busybox")).read_bytes()
+    root = tar(entry("busybox", busybox, mode=0o755), directory("srv"),
+               entry("etc/passwd", b"app:x:7:8::/srv:/none\n"))
+    script = 'echo $A $(pwd) $(/busybox id -u) "$@"'
+    config = dict(Env=["A=image"], WorkingDir="/srv", User="app", Cmd=["default"],
+                  Entrypoint=["/busybox", "sh", "-c", script, "sh"])
+    hutch.check("image", "import", "-", "app", input=new_docker_save(root, config=config))
+
+    def run(*args):
+        return hutch.check("run", "--image", "app", *args)
+
+    assert run() == "image /srv 7 default"
+    assert run("-e", "A=option", "-w", "/", "-u", "0", "--", "given") == "option / 0 given"
+    assert run("--entrypoint", "/busybox", "--", "echo", "replaced") == "replaced"
+    assert run("--entrypoint", "", "--", "/busybox", "echo", "dropped") == "dropped"
 
 
 def test_monitor_is_jailed_and_ctrl_c_ends_it(hutch):
