@@ -3,7 +3,10 @@ install_subdir(meson.current_source_dir(), exclude_files: 'meson.build', install
 man_pages = {
   'hutch': [
     'run untrusted code in a Linux machine of its own',
-    ['cli.md', 'audit.md', 'mcp.md', 'storage.md', 'limits.md'],
+    [
+      'cli.md', 'images.md', 'egress.md', 'mounts.md', 'audit.md', 'mcp.md', 'storage.md',
+      'limits.md',
+    ],
   ],
   'hutch-jailer': ['confine a microVM monitor', ['jailer.md']],
   'hutch-lab': ['run a command on an emulated host that has KVM', ['lab.md']],
