@@ -60,7 +60,7 @@ def test_busy_guest_survives_being_paused_again_and_again(guest):
 
 @pytest.mark.linux
 def test_each_of_32_vcpus_is_a_core_that_runs(boot_linux):
-    """A booting vCPU takes every tick, and 32 vCPUs' ticks can be more than the lab's CPU can do."""
+    """A booting vCPU takes every tick, and 32 vCPUs' ticks can be too much for the lab's CPU."""
     one_by_one = IN_LAB and ARCH == "x86_64"
     guest = boot_linux(vcpus=32, boot_args="maxcpus=1" if one_by_one else "")
     for number in range(1, 32) if one_by_one else ():
