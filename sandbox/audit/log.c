@@ -48,13 +48,22 @@ void audit_get_id(const struct entry *sandbox, char id[AUDIT_ID_SIZE])
 		make_id(id, sandbox->name, record_text(sandbox->record, "created") ?: "0");
 }
 
+int audit_directory(char path[PATH_MAX], struct error *err)
+{
+	if (store_path(path, err) < 0)
+		return -1;
+	if (!text_append(path, PATH_MAX, "/" AUDIT_DIRECTORY))
+		return error_set(err, "the path of hutch's directory is too long");
+	return 0;
+}
+
 int audit_path(const char *id, char path[PATH_MAX], struct error *err)
 {
 	if (strchr(id, '/'))
 		return error_set(err, "'%s' cannot be the id of an audit log", id);
-	if (store_path(path, err) < 0)
+	if (audit_directory(path, err) < 0)
 		return -1;
-	if (!text_append(path, PATH_MAX, "/" AUDIT_DIRECTORY "/%s" AUDIT_SUFFIX, id))
+	if (!text_append(path, PATH_MAX, "/%s" AUDIT_SUFFIX, id))
 		return error_set(err, "the path of hutch's directory is too long");
 	return 0;
 }
@@ -67,7 +76,7 @@ static int open_or_create(const char *path)
 /* Writers share a lock that excludes nobody: it only shows that they are there. */
 int audit_open(struct audit_log *log, const char *id, struct error *err)
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], directory[PATH_MAX];
 
 	if (audit_path(id, path, err) < 0)
 		return -1;
@@ -75,7 +84,9 @@ int audit_open(struct audit_log *log, const char *id, struct error *err)
 	AUTO_CLOSE int fd = open_or_create(path);
 
 	if (fd < 0 && errno == ENOENT) {
-		mkdir(strndupa(path, (size_t)(strrchr(path, '/') - path)), S_IRWXU);
+		if (audit_directory(directory, err) < 0)
+			return -1;
+		mkdir(directory, S_IRWXU);
 		fd = open_or_create(path);
 	}
 	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK }) < 0)

@@ -36,6 +36,7 @@ struct audit_log {
 /* Gives the draft of a sandbox a log of its own, whoever has had that name before. */
 MUST_CHECK int audit_assign_id(struct entry *draft, const char *name, struct error *err);
 void audit_get_id(const struct entry *sandbox, char id[AUDIT_ID_SIZE]);
+MUST_CHECK int audit_directory(char path[PATH_MAX], struct error *err);
 MUST_CHECK int audit_path(const char *id, char path[PATH_MAX], struct error *err);
 
 /* Creates it if need be. */

@@ -23,9 +23,8 @@ int audit_list(struct store_names *ids, struct error *err)
 {
 	char path[PATH_MAX];
 
-	if (audit_path("", path, err) < 0)
+	if (audit_directory(path, err) < 0)
 		return -1;
-	*strrchr(path, '/') = '\0';
 
 	int count = scandir(path, &ids->items, is_log, NULL);
 

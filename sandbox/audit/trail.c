@@ -25,9 +25,8 @@ static const struct {
 };
 
 /* A file system that cannot set room aside is no reason to refuse a sandbox. */
-static int reserve_room_beside(const char *path)
+static int reserve_room(const char *directory)
 {
-	const char *directory = strndupa(path, (size_t)(strrchr(path, '/') - path));
 	AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
 	return fd >= 0 && fallocate(fd, 0, 0, RESERVE_SIZE) == 0 ? take_fd(&fd) : -1;
@@ -35,12 +34,12 @@ static int reserve_room_beside(const char *path)
 
 int audit_trail_open(struct audit_trail *trail, const struct entry *sandbox, struct error *err)
 {
-	char id[AUDIT_ID_SIZE], path[PATH_MAX];
+	char id[AUDIT_ID_SIZE], directory[PATH_MAX];
 
 	audit_get_id(sandbox, id);
-	if (audit_path(id, path, err) < 0 || audit_open(&trail->log, id, err) < 0)
+	if (audit_directory(directory, err) < 0 || audit_open(&trail->log, id, err) < 0)
 		return -1;
-	trail->reserve_fd = reserve_room_beside(path);
+	trail->reserve_fd = reserve_room(directory);
 	return 0;
 }
 
