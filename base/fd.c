@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #define READ_CHUNK 4096
 
@@ -13,13 +14,17 @@ enum direction {
 	WRITE
 };
 
-/* A negative offset means the descriptor's own position. */
+/*
+ * A negative offset means the descriptor's own position. Whatever writes layers needs pwritev(), so
+ * using it here keeps pwrite() out of those filters.
+ */
 static ssize_t transfer_once(enum direction direction, int fd, void *data, size_t length,
 			     off_t offset)
 {
 	if (direction == READ)
 		return offset < 0 ? read(fd, data, length) : pread(fd, data, length, offset);
-	return offset < 0 ? write(fd, data, length) : pwrite(fd, data, length, offset);
+	return offset < 0 ? write(fd, data, length) :
+			    pwritev(fd, &(struct iovec){ data, length }, 1, offset);
 }
 
 static ssize_t transfer(enum direction direction, int fd, void *data, size_t length, off_t offset)

@@ -81,7 +81,7 @@ RULES(attributes) = {
 };
 
 RULES(contents) = {
-	ALLOW(pread64, KEEPER),	 ALLOW(pwrite64, KEEPER),  ALLOW(pwritev, KEEPER),
-	ALLOW(sendfile, KEEPER), ALLOW(lseek, KEEPER),	   ALLOW(ftruncate, KEEPER),
-	ALLOW(fsync, KEEPER),	 ALLOW(fdatasync, KEEPER),
+	ALLOW(pread64, KEEPER),	  ALLOW(pwritev, KEEPER),   ALLOW(sendfile, KEEPER),
+	ALLOW(lseek, KEEPER),	  ALLOW(ftruncate, KEEPER), ALLOW(fsync, KEEPER),
+	ALLOW(fdatasync, KEEPER),
 };

@@ -117,7 +117,7 @@ RULES(files) = {
 	ALLOW(newfstatat, CONTROL),
 	ALLOW(lseek, CONTROL),
 	ALLOW(pread64, CONTROL | DISK),
-	ALLOW(pwrite64, CONTROL | DISK),
+	ALLOW(pwrite64, DISK),
 	ALLOW(preadv, DISK),
 	ALLOW(pwritev, CONTROL | DISK),
 	ALLOW(fallocate, DISK),

@@ -19,7 +19,7 @@ JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
 RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP}
 
 # The calls that each thread of a running monitor can make, and Firecracker's figure to stay below.
-CALL_COUNTS = {VCPU: (14, 27), IO: (29, 31), DISK: (28, 31), RUNNING: (49, 50)}
+CALL_COUNTS = {VCPU: (14, 27), IO: (29, 31), DISK: (28, 31), RUNNING: (48, 50)}
 
 ALLOW, ERRNO, TRAP = 0x7FFF0000, 0x00050000, 0x00030000
 LOAD, AND, JUMP, RETURN = 0x20, 0x54, 0x05, 0x06
@@ -135,5 +135,5 @@ def test_thread_can_make_fewer_calls_than_firecrackers(policy):
     count, firecrackers = CALL_COUNTS[policy]
     allowed = {number for number in CALL_NUMBERS if can_allow(policy, number)}
     # From version 2.39, glibc makes this call for some of those that were newfstatat.
-    allowed.discard(libseccomp.seccomp_syscall_resolve_name(b"fstat"))
-    assert len(allowed) == count < firecrackers
+    fstat = {libseccomp.seccomp_syscall_resolve_name(b"fstat")}
+    assert len(allowed - fstat) == count and len(allowed | fstat) < firecrackers

@@ -269,7 +269,7 @@ def test_merge_that_is_killed_at_any_write_leaves_its_inputs_and_can_be_repeated
     layer = Path(shutil.copy(FIXTURES / "v1.layer", tmp_path))
     before = layer.read_bytes()
     for call in itertools.count(1):
-        inject = f"inject=pwrite64,pwritev:signal=KILL:when={call}"
+        inject = f"inject=pwritev:signal=KILL:when={call}"
         if not subprocess.call(["strace", "-o", "/dev/null", "-e", inject, BUILD / "hutch", "disk",
                                 "merge", "-o", layer, layer]):
             break

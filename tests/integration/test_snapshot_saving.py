@@ -111,7 +111,7 @@ def outcomes_of_kills(spawn_bare, snapshots, tmp_path, type):
     """Saves over an earlier snapshot, and kills the monitor at each call that changes a file."""
     first = snapshots("first").take(boot(spawn_bare()))
     saved = snapshots("a")
-    for call in ("ftruncate", "pwrite64", "fdatasync", "fsync", "renameat"):
+    for call in ("ftruncate", "pwritev", "fdatasync", "fsync", "renameat"):
         for count in itertools.count(1):
             saved.state.write_bytes(first.state.read_bytes())
             saved.memory.unlink(missing_ok=True)

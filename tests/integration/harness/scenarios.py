@@ -38,7 +38,7 @@ def deepen_and_crash(world):
 def cut_snapshot(world):
     """Leaves `base` stopped, with a new top layer that its monitor had not yet moved to."""
     outcome = world.injector.strike(["snapshot", "base", "cut"],
-                                    Moment(Fault.KILL, "fc_api", "pwrite64", 1))
+                                    Moment(Fault.KILL, "fc_api", "pwritev", 1))
     assert outcome.came and (world.hutch.home / "sandboxes/base/4-4.layer").stat().st_size
     world.hutch.check("stop", "base")
 
