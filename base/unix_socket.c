@@ -38,23 +38,44 @@ int unix_connect(const char *path, int flags)
 	return take_fd(&fd);
 }
 
-int unix_send_fd(int socket_fd, const void *data, size_t length, int fd)
+union rights {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(UNIX_FDS_MAX * sizeof(int))];
+};
+
+int unix_send_fds(int socket_fd, const void *data, size_t length, const int *fds, size_t count)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = { 0 };
+	union rights rights = { .header = { CMSG_LEN(0), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = {
 		.msg_iov = &(struct iovec){ (void *)data, length },
 		.msg_iovlen = 1,
-		.msg_control = control,
-		.msg_controllen = sizeof(control),
+		.msg_control = &rights,
 	};
-	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
 
-	rights->cmsg_len = CMSG_LEN(sizeof(fd));
-	rights->cmsg_level = SOL_SOCKET;
-	rights->cmsg_type = SCM_RIGHTS;
-	memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-	if (fd < 0)
-		message.msg_controllen = 0;
+	for (size_t i = 0; i < MIN(count, UNIX_FDS_MAX); i++) {
+		if (fds[i] < 0)
+			continue;
+		memcpy(rights.space + rights.header.cmsg_len, &fds[i], sizeof(int));
+		message.msg_controllen = rights.header.cmsg_len += sizeof(int);
+	}
 	return sendmsg(socket_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)length ? 0 :
 											      -1;
+}
+
+ssize_t unix_receive_fds(int socket_fd, void *data, size_t size, int *fds, size_t count)
+{
+	union rights rights = { 0 };
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ data, size },
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = CMSG_LEN(MIN(count, UNIX_FDS_MAX) * sizeof(int)),
+	};
+	ssize_t length = recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC);
+
+	for (size_t i = 0; i < count; i++)
+		fds[i] = -1;
+	if (rights.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+	return length;
 }

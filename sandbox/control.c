@@ -60,36 +60,27 @@ int control_send(int fd, const json_t *message, int passed_fd)
 		errno = text ? EMSGSIZE : ENOMEM;
 		return -1;
 	}
-	return unix_send_fd(fd, text, strlen(text), passed_fd);
+	return unix_send_fds(fd, text, strlen(text), &passed_fd, 1);
 }
 
 int control_send_shortage(int fd)
 {
 	static const char text[] = "{\"error\": \"the sandbox's keeper is out of memory\"}";
 
-	return unix_send_fd(fd, text, strlen(text), -1);
+	return unix_send_fds(fd, text, strlen(text), NULL, 0);
 }
 
 json_t *control_receive(int fd, int *passed_fd)
 {
 	static char text[CONTROL_MESSAGE_MAX];
-	_Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof(int))];
-	struct iovec data = { text, CONTROL_MESSAGE_MAX };
-	struct msghdr packet = { .msg_iov = &data,
-				 .msg_iovlen = 1,
-				 .msg_control = space,
-				 .msg_controllen = sizeof(space) };
-	ssize_t length = recvmsg(fd, &packet, MSG_CMSG_CLOEXEC);
+	ssize_t length = unix_receive_fds(fd, text, sizeof(text), passed_fd, 1);
 
 	/* A peer that left a request unread is reported first, ahead of what it had said. */
 	if (length < 0 && errno == ECONNRESET)
-		length = recvmsg(fd, &packet, MSG_CMSG_CLOEXEC);
-	*passed_fd = -1;
+		length = unix_receive_fds(fd, text, sizeof(text), passed_fd, 1);
 	if (length <= 0) {
 		errno = ECONNRESET;
 		return NULL;
 	}
-	if (packet.msg_controllen >= CMSG_LEN(sizeof(int)))
-		memcpy(passed_fd, CMSG_DATA(CMSG_FIRSTHDR(&packet)), sizeof(int));
 	return json_text_parse(text, (size_t)length, 0, NULL);
 }

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/unix_socket.h"
 #include "sandbox/control.h"
 #include "sandbox/keeper/cgroup.h"
 #include "sandbox/keeper/jobs.h"
@@ -28,11 +28,6 @@ struct outcome {
 	struct error err;
 };
 
-union attachments {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
-};
-
 static struct {
 	pid_t pid;
 	struct watch socket;
@@ -41,22 +36,17 @@ static struct {
 /* Puts this process's descriptors in place of the keeper's, or -1 for one that did not arrive. */
 static bool receive_order(struct order *order, bool *is_whole)
 {
-	union attachments attached = { 0 };
-	struct msghdr packet = { .msg_iov = &(struct iovec){ order, sizeof(*order) },
-				 .msg_iovlen = 1,
-				 .msg_control = &attached,
-				 .msg_controllen = sizeof(attached) };
+	int fds[STREAM_COUNT], *next = fds;
 
-	if (recvmsg(KEEPER_FD, &packet, MSG_CMSG_CLOEXEC) != sizeof(*order))
+	if (unix_receive_fds(KEEPER_FD, order, sizeof(*order), fds, STREAM_COUNT) != sizeof(*order))
 		return false;
-
-	size_t taken = 0, length = MAX(attached.header.cmsg_len, CMSG_LEN(0)) - CMSG_LEN(0);
-	int fds[STREAM_COUNT] = { -1, -1, -1 };
-
-	memcpy(fds, CMSG_DATA(&attached.header), MIN(length, sizeof(fds)));
-	ARRAY_FOR_EACH(stream, order->streams)
-		*stream = *stream < 0 ? -1 : fds[taken++];
-	*is_whole = !(packet.msg_flags & MSG_CTRUNC);
+	*is_whole = true;
+	ARRAY_FOR_EACH(stream, order->streams) {
+		if (*stream < 0)
+			continue;
+		*stream = *next++;
+		*is_whole &= *stream >= 0;
+	}
 	return true;
 }
 
@@ -123,30 +113,14 @@ int starter_launch(const struct machine *machine, struct error *err)
 	return -1;
 }
 
-static int send_order(struct order *order)
-{
-	union attachments attached = { .header = { CMSG_LEN(0), SOL_SOCKET, SCM_RIGHTS } };
-	struct msghdr packet = { .msg_iov = &(struct iovec){ order, sizeof(*order) },
-				 .msg_iovlen = 1,
-				 .msg_control = &attached };
-
-	ARRAY_FOR_EACH(stream, order->streams) {
-		if (*stream < 0)
-			continue;
-		memcpy(attached.space + attached.header.cmsg_len, stream, sizeof(*stream));
-		attached.header.cmsg_len += sizeof(*stream);
-	}
-	packet.msg_controllen = attached.header.cmsg_len;
-	return sendmsg(starter.socket.fd, &packet, MSG_NOSIGNAL) < 0 ? -1 : 0;
-}
-
 pid_t starter_order(enum starter_job job, uint32_t number, struct child_streams streams,
 		    struct error *err)
 {
 	struct order order = { job, number, { streams.input, streams.output, streams.error } };
 	struct outcome outcome;
 
-	if (send_order(&order) < 0)
+	if (unix_send_fds(starter.socket.fd, &order, sizeof(order), order.streams, STREAM_COUNT) <
+	    0)
 		return error_errno(err, "cannot ask the keeper's starter");
 	if (read(starter.socket.fd, &outcome, sizeof(outcome)) != sizeof(outcome))
 		on_death(&starter.socket, EPOLLHUP);

@@ -73,7 +73,7 @@ static int send_handshake(int socket_fd, int uffd, const struct ram *ram)
 	AUTO_BUF struct buf json = { 0 };
 
 	ram_describe(ram, &json);
-	return json.failed ? -1 : unix_send_fd(socket_fd, json.data, json.length, uffd);
+	return json.failed ? -1 : unix_send_fds(socket_fd, json.data, json.length, &uffd, 1);
 }
 
 /* -1 where the host cannot say: before Linux 6.5, from within a PID namespace. */
