@@ -21,19 +21,41 @@ static int resolve(char path[PATH_MAX], const char *directory, const char *name,
 	return 0;
 }
 
+static int find_directories(char programs[PATH_MAX], char guest[PATH_MAX], struct error *err)
+{
+	if (path_find_installation(programs, guest) < 0)
+		return error_errno(err, "cannot find where hutch is installed");
+	return 0;
+}
+
+/* It is in the directory above the guests' files, in a build folder and in an installation. */
+static void name_helper(char path[PATH_MAX], const char *guest, const char *program)
+{
+	text_format(path, PATH_MAX, "%s/%s", dirname(strdupa(guest)), program);
+}
+
+int paths_find_helper(char path[PATH_MAX], const char *program, struct error *err)
+{
+	char programs[PATH_MAX], guest[PATH_MAX];
+
+	if (find_directories(programs, guest, err) < 0)
+		return -1;
+	name_helper(path, guest, program);
+	return 0;
+}
+
 int paths_find_installation(struct installation *installation, struct error *err)
 {
 	char programs[PATH_MAX], guest[PATH_MAX];
 
-	if (path_find_installation(programs, guest) < 0)
-		return error_errno(err, "cannot find where hutch is installed");
-	text_format(installation->gateway, PATH_MAX, "%s/hutch-gateway", dirname(strdupa(guest)));
-	if (resolve(installation->jailer, programs, "hutch-jailer", X_OK, err) < 0 ||
+	if (find_directories(programs, guest, err) < 0 ||
+	    resolve(installation->jailer, programs, "hutch-jailer", X_OK, err) < 0 ||
 	    resolve(installation->vmm, programs, "hutch-vmm", X_OK, err) < 0 ||
 	    resolve(installation->kernel, guest, "vmlinux", R_OK, err) < 0 ||
 	    resolve(installation->initrd, guest, "initrd.img", R_OK, err) < 0 ||
 	    resolve(installation->root_image, guest, "rootfs.img", R_OK, err) < 0)
 		return -1;
+	name_helper(installation->gateway, guest, "hutch-gateway");
 	return 0;
 }
 

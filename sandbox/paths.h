@@ -18,5 +18,8 @@ struct installation {
 /* Looks beside this program, as in a build folder, and then as `meson install` lays them out. */
 MUST_CHECK int paths_find_installation(struct installation *installation, struct error *err);
 
+/* The path of a program that only hutch starts, which may not exist. */
+MUST_CHECK int paths_find_helper(char path[PATH_MAX], const char *program, struct error *err);
+
 /* The user's private directory, absolute and free of symbolic links. Makes it if need be. */
 MUST_CHECK int paths_make_home(char path[PATH_MAX], struct error *err);

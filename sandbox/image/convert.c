@@ -13,6 +13,7 @@
 #include "sandbox/image/fetch.h"
 #include "sandbox/image/image.h"
 #include "sandbox/image/importer/protocol.h"
+#include "sandbox/paths.h"
 #include "sandbox/record.h"
 
 #define LAYOUT_DIRECTORY "layout"
@@ -140,18 +141,6 @@ static int keep_config(const struct buf *said, struct entry *draft, struct error
 	return record_set(draft->record, "config", config, err);
 }
 
-/* It is in the directory above the guests' files, in a build folder and in an installation. */
-static int find_importer(char path[PATH_MAX], struct error *err)
-{
-	char programs[PATH_MAX];
-
-	if (path_find_installation(programs, path) < 0)
-		return error_errno(err, "cannot find where hutch is installed");
-	*strrchr(path, '/') = '\0';
-	text_append(path, PATH_MAX, "/" IMPORTER_PROGRAM);
-	return 0;
-}
-
 static void conversion_free(struct conversion *conversion)
 {
 	ARRAY_FOR_EACH(stage, conversion->stages)
@@ -174,7 +163,7 @@ static int convert(const struct source *source, struct entry *draft,
 		},
 	};
 
-	if (find_importer(importer, err) < 0 || run(&conversion, err) < 0 ||
+	if (paths_find_helper(importer, IMPORTER_PROGRAM, err) < 0 || run(&conversion, err) < 0 ||
 	    check_silence(&conversion.stages[MKSQUASHFS], err) < 0)
 		return -1;
 	return keep_config(&conversion.stages[IMPORTER].said, draft, err);
