@@ -21,20 +21,27 @@ static void begin(struct session *session, const struct entry *sandbox, const ch
 	audit_get_id(sandbox, session->audit_id);
 }
 
+int session_join(struct session *session, struct entry *sandbox, struct error *err)
+{
+	const char *name = sandbox->name;
+
+	begin(session, sandbox, name);
+	session->fd = control_connect(sandbox->fd);
+	if (session->fd >= 0)
+		return 0;
+	if (errno != ENOENT && errno != ECONNREFUSED)
+		return error_errno(err, "cannot reach the keeper of sandbox '%s'", name);
+	return error_set(err, "sandbox '%s' is not running (%s): 'hutch start %s' starts it", name,
+			 sandbox_stop_reason(sandbox), name);
+}
+
 int session_open(struct session *session, const char *name, struct error *err)
 {
 	AUTO_ENTRY struct entry sandbox = { 0 };
 
 	if (entry_open(&sandbox, ENTRY_SANDBOX, name, err) < 0)
 		return -1;
-	begin(session, &sandbox, name);
-	session->fd = control_connect(sandbox.fd);
-	if (session->fd >= 0)
-		return 0;
-	if (errno != ENOENT && errno != ECONNREFUSED)
-		return error_errno(err, "cannot reach the keeper of sandbox '%s'", name);
-	return error_set(err, "sandbox '%s' is not running (%s): 'hutch start %s' starts it", name,
-			 sandbox_stop_reason(&sandbox), name);
+	return session_join(session, &sandbox, err);
 }
 
 /* Whether it was an event. */
@@ -106,7 +113,7 @@ static int await_reply(struct session *session, json_t **reply, int *reply_fd, s
 {
 	do {
 		json_decref(take_pointer(reply));
-		if (wait_for_message(session, FOR_EVER, err) < 0)
+		if (wait_for_message(session, session->patience_ms ?: FOR_EVER, err) < 0)
 			return -1;
 		*reply = control_receive(session->fd, reply_fd);
 		if (!*reply && errno == ENOMEM)
@@ -117,6 +124,7 @@ static int await_reply(struct session *session, json_t **reply, int *reply_fd, s
 	const char *failure = record_text(*reply, "error");
 	int code = (int)record_number(*reply, "errno");
 
+	session->was_refused = failure;
 	if (!*reply)
 		return explain_end(session, err);
 	if (!failure)

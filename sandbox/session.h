@@ -11,8 +11,10 @@ struct session {
 	int fd;
 	pid_t own_keeper; /* that of a transient sandbox, or of one that has not yet started */
 
+	int patience_ms; /* for each message while a reply is awaited; 0 is for ever */
 	void (*show_hint)(const char *text); /* such as why a connection was denied; may be NULL */
 	json_t *stopping; /* the keeper's word that the sandbox is ending, once it has come */
+	bool was_refused; /* the last request got an answer, which was an error */
 	int interrupt;	  /* the signal that cut a wait short, if one has */
 };
 
@@ -20,6 +22,8 @@ struct session {
 
 /* Fails, with what to do about it, if the sandbox is stopped. */
 MUST_CHECK int session_open(struct session *session, const char *name, struct error *err);
+/* The same for an entry that is open, even one whose record is damaged. */
+MUST_CHECK int session_join(struct session *session, struct entry *sandbox, struct error *err);
 /*
  * Forks a keeper, waits until the guest is ready, and closes the entry. A signal that would end
  * this process first undoes the start. A sandbox that has a keeper gives EBUSY.

@@ -9,9 +9,9 @@
 #include "sandbox/audit/shelf.h"
 #include "sandbox/audit/timeline.h"
 #include "sandbox/commands/commands.h"
-#include "sandbox/control.h"
 #include "sandbox/listing.h"
 #include "sandbox/record.h"
+#include "sandbox/session.h"
 #include "sandbox/units.h"
 
 #define FOLLOW_PAUSE_MS 100
@@ -33,18 +33,14 @@ static const struct option_spec prune_options[] = {
 static void ask_keeper_to_settle(const char *id)
 {
 	AUTO_ENTRY struct entry sandbox = { 0 };
-	AUTO_CLOSE int fd = audit_open_sandbox(id, &sandbox) ? control_connect(sandbox.fd) : -1;
-	json_auto_t *request = json_pack("{s:s}", "request", "settle");
+	AUTO_SESSION struct session session = { 0 };
+	struct error err;
 
-	if (fd < 0 || control_send(fd, request, -1) < 0 ||
-	    poll(&(struct pollfd){ fd, POLLIN }, 1, KEEPER_PATIENCE_MS) <= 0)
+	if (!audit_open_sandbox(id, &sandbox) || session_join(&session, &sandbox, &err) < 0)
 		return;
-
-	AUTO_CLOSE int passed_fd = -1;
-	json_auto_t *reply = control_receive(fd, &passed_fd);
-
-	if (record_text(reply, "error"))
-		fprintf(stderr, "hutch: %s\n", record_text(reply, "error"));
+	session.patience_ms = KEEPER_PATIENCE_MS;
+	if (session_ask(&session, "settle", &err) < 0 && session.was_refused)
+		fprintf(stderr, "hutch: %s\n", err.message);
 }
 
 static int print_records(struct audit_reader *reader, bool is_final, bool as_json,

@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from harness.hutch import plant
+from harness.liar import Keeper
 from harness.monitor import BUILD, DEADLINE_S
 
 STORED = BUILD.parent / "tests/audits"
@@ -124,3 +125,16 @@ def test_prune_spares_what_is_recent_or_in_use(hutch):
     assert b"kept box@2" in hutch("audits", "prune", "box").stderr
     assert hutch.check("audits", "prune").split() == ["busy@1", "new@1"]
     assert hutch.check("audits", "ls", "-q") == "box@2"
+
+
+def test_keepers_warning_is_printed_though_a_hint_comes_first(hutch):
+    class Hinting(Keeper):
+        def serve(self, stream):
+            stream.recv(100)
+            stream.send(b'{"event": "hint", "text": "first"}')
+            stream.send(b'{"error": "the log lacks 3 records"}')
+
+    directory = plant(hutch, "sandboxes/box", audit="box@0")
+    plant_log(hutch, "box@0")
+    with Hinting(directory):
+        assert hutch("audit", "box").stderr == b"hutch: the log lacks 3 records\n"
