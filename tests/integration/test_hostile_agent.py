@@ -17,7 +17,7 @@ from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
 from harness.hutch import Hutch, plant
 from harness.liar import (ESCAPES, HELLO, OK, STARTED, SUCCESS, Keeper, change_frame,
                           command_frame, creating_with_agent, garbage, install_guest_with_no_agent,
-                          peak_memory_kib, say, tree_frames)
+                          peak_memory_kib, say, some_bytes, tree_frames)
 from harness.monitor import DEADLINE_S, wait_until
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -170,6 +170,22 @@ def test_keeper_that_is_lied_to_at_the_start_says_so_and_leaves_nothing(hutch_wi
         with creating(hutch_with_no_agent, said) as (code, stderr):
             assert code == 125 and cause in stderr
         assert hutch_with_no_agent.litter() == []
+
+
+@pytest.mark.linux
+def test_garbage_in_answer_to_a_keeper_fails_the_start_or_is_passed_over(hutch_with_no_agent):
+    codes = set()
+    for seed in SEEDS[:10]:
+        dice = random.Random(seed)
+        answer = dice.choice([SUCCESS, command_frame(dice),
+                              frame(Frame.FAILED, words(1) + some_bytes(dice))])
+        said = OK + garbage(dice, HELLO + answer, command_frame)
+        with creating(hutch_with_no_agent, said) as (code, _):
+            codes.add(code)
+            if code == 0:
+                hutch_with_no_agent.check("rm", "liar")
+        assert hutch_with_no_agent.litter() == []
+    assert codes == {0, 125}
 
 
 @pytest.mark.linux
