@@ -52,9 +52,12 @@ static int check_header(const Elf64_Ehdr *header, struct error *err)
 	if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
 		return error_set(err, "it is an ELF file of type %u, not an executable one",
 				 header->e_type);
-	if (header->e_phentsize != sizeof(Elf64_Phdr) || header->e_phnum > SEGMENTS_MAX)
-		return error_set(err, "it is damaged: it has %u program headers of %u bytes",
-				 header->e_phnum, header->e_phentsize);
+	if (header->e_phentsize != sizeof(Elf64_Phdr))
+		return error_set(err, "it is damaged: it has program headers of %u bytes",
+				 header->e_phentsize);
+	if (header->e_phnum > SEGMENTS_MAX)
+		return error_set(err, "it has %u program headers, and the limit is %d",
+				 header->e_phnum, SEGMENTS_MAX);
 	return 0;
 }
 

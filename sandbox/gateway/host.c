@@ -74,6 +74,14 @@ static int convert_to_ascii(const char *text, char **ascii, struct error *err)
 	return 0;
 }
 
+static bool has_long_label(const char *text)
+{
+	for (; *text; text++)
+		if (strcspn(text, ".") > LABEL_MAX)
+			return true;
+	return false;
+}
+
 int host_parse_typed(struct host *host, const char *text, struct error *err)
 {
 	AUTO_FREE char *converted = NULL;
@@ -88,5 +96,9 @@ int host_parse_typed(struct host *host, const char *text, struct error *err)
 	if (length >= HOST_TEXT_SIZE)
 		return error_set(err, "it is too long for a host name: the limit is %d bytes",
 				 HOST_TEXT_SIZE - 1);
+	if (has_long_label(converted ?: text))
+		return error_set(err,
+				 "a part of the host name is longer than the limit of %d bytes",
+				 LABEL_MAX);
 	return error_set(err, "'%s' is neither a host name nor an address", text);
 }

@@ -10,6 +10,8 @@
 
 /* Few enough to leave room for a reply, in the socket of a client that is not reading. */
 #define HINTS_MAX 10
+/* Each command that runs is one, and vsock has room for half as many. */
+#define CLIENTS_MAX 2048
 
 struct client {
 	struct keeper *keeper;
@@ -26,6 +28,7 @@ static void drop(struct client *client)
 	watch_stop(&client->watch);
 	close(fd);
 	LIST_REMOVE(client, link);
+	client->keeper->client_count--;
 	free(client);
 }
 
@@ -71,6 +74,7 @@ void clients_add(struct keeper *keeper, int fd)
 	}
 	client->keeper = keeper;
 	LIST_INSERT_HEAD(&keeper->clients, client, link);
+	keeper->client_count++;
 }
 
 void clients_announce(struct keeper *keeper, json_t *event)
@@ -126,10 +130,19 @@ void clients_hint_at_disk_fault(struct keeper *keeper)
 
 static void accept_client(struct listener *listener)
 {
-	int fd = listener_accept(listener, 0);
+	struct keeper *keeper = container_of(listener, struct keeper, listener);
+	AUTO_CLOSE int fd = listener_accept(listener, 0);
+	struct error err;
 
-	if (fd >= 0)
-		clients_add(container_of(listener, struct keeper, listener), fd);
+	if (fd < 0)
+		return;
+	if (keeper->client_count < CLIENTS_MAX) {
+		clients_add(keeper, take_fd(&fd));
+		return;
+	}
+	error_format(&err, ERROR_PLAIN, "sandbox '%s' is serving its limit of %d commands",
+		     keeper->sandbox->name, CLIENTS_MAX);
+	clients_reply(fd, -1, &err, NULL, -1);
 }
 
 int clients_listen(struct keeper *keeper, struct error *err)

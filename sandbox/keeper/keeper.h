@@ -55,6 +55,7 @@ struct keeper {
 
 	struct listener listener;
 	LIST_HEAD(, client) clients;
+	unsigned int client_count;
 };
 
 /* Records the state that `hutch ls` shows. */

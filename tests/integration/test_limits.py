@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,12 +15,14 @@ from subprocess import PIPE
 
 import pytest
 
-from harness.bare import boot_source
+from harness.agent import PAYLOAD_MAX, Frame
+from harness.bare import BARE_KERNEL, boot_source
 from harness.egress import PUBLIC
 from harness.hutch import Hutch, plant
 from harness.images import OURS, Layout, entry, layout_of, symlink, tar, zstd
 from harness.liar import Keeper
-from harness.limits import definitions, in_source, sources, stated
+from harness.limits import CHECKOUT, definitions, in_source, refusing, sources, stated
+from harness.mcp import serve
 from harness.monitor import BUILD, DEADLINE_S, VMM, Monitor, wait_until
 from harness.peers import COPY, LocalAgent
 
@@ -82,6 +85,24 @@ class Capped(contextlib.ExitStack):
         monitor.get("/")
         return fault
 
+    def exchange(self, request, held=0):
+        """Sends the API raw bytes, while so many other connections are open."""
+        monitor = self.enter_context(Monitor(preexec_fn=self.apply))
+        for _ in range(held):
+            assert self.enter_context(monitor.connect()).request("GET", "/").status == 200
+        last = self.enter_context(monitor.connect())
+        with contextlib.suppress(BrokenPipeError):
+            last.send(request)
+        return last.reply().json["fault_message"]
+
+    def agent(self, *wrapper):
+        agent = self.enter_context(contextlib.closing(LocalAgent(
+            "prlimit", f"--data={self.caps[resource.RLIMIT_DATA]}",
+            f"--cpu={self.caps[resource.RLIMIT_CPU]}", *wrapper)))
+        self.callback(agent.process.wait)
+        self.callback(agent.process.kill)
+        return agent
+
     def mcp(self, **members):
         line = json.dumps(dict(jsonrpc="2.0", id=1, method="ping") | members)
         return self.hutch.check("mcp", input=line.encode(), preexec_fn=self.apply)
@@ -111,14 +132,40 @@ def drive(name, **fields):
 
 
 def deep_copy(it, depth):
-    agent = it.enter_context(contextlib.closing(LocalAgent()))
-    it.callback(agent.process.wait)
-    it.callback(agent.process.kill)
+    agent = it.agent()
     top = tempfile.mkdtemp(prefix="hutch-", dir="/dev/shm")
     # Python's own way to remove a tree recurses.
     it.callback(subprocess.run, ["rm", "-rf", top], check=True)
     subprocess.run(["mkdir", "-p", "d/" * depth], cwd=top, check=True)
     return it.program(COPY, agent.path, "out", f"{top}/d", f"{top}/copy")
+
+
+def long_command(it, size):
+    with it.agent().session() as session:
+        with contextlib.suppress(ConnectionError):
+            for _ in range(-(-size // PAYLOAD_MAX)):
+                session.send(Frame.ARGUMENT, b"x" * PAYLOAD_MAX)
+        return session.wait().failure
+
+
+def many_groups(it, count):
+    (path := it.directory / "group").write_text(
+        "".join(f"g{number}:x:{number + 1}:root\n" for number in range(count)))
+    return it.agent("unshare", "--map-root-user", "--mount", "sh", "-ec",
+                    f'mount --bind {path} /etc/group; exec "$@"', "sh").run("true", user="root").failure
+
+
+def many_headers(it, count):
+    kernel = bytearray(BARE_KERNEL.read_bytes())
+    kernel[56:58] = count.to_bytes(2, "little")
+    return it.api(("/boot-source", dict(kernel_image_path=str(it.file(len(kernel), kernel)))),
+                  ("/actions", dict(action_type="InstanceStart")))
+
+
+def chain_of_links(it, count):
+    for number in range(count):
+        (it.directory / str(number)).symlink_to(str(number + 1))
+    return it.command("disk", "merge", "-o", it.directory / "0", CHECKOUT / "tests/layers/v1.layer")
 
 
 def hole(name, size):
@@ -195,6 +242,11 @@ CASES = {
         ("/cpu-config", dict(kvm_capabilities=["1"] * n)))),
     "state file": ("state_file.c:FILE_SIZE_MAX", "8 MiB", lambda it, n: it.program(
         VMM, "--describe-snapshot", it.file(n, b"HUTCHVM\n"))),
+    "links to a file": ("staged_file.c:LINKS_MAX", "Too many levels", chain_of_links),
+    "connections": ("SERVER_CONNECTIONS_MAX", "Too many open connections", lambda it, n:
+                    it.exchange(b"GET / HTTP/1.1\r\n\r\n", held=n - 1)),
+    "headers": ("HTTP_HEAD_MAX", "longer than 8192", lambda it, n: it.exchange(
+        b"GET / HTTP/1.1\r\n" + b"A: %0997d\r\n" % 0 * (n // 1000 + 1) + b"\r\n")),
     "HTTP line": ("HTTP_LINE_MAX", "longer than 1024", lambda it, n: it.api(("/" * n, None))),
     "body": ("PAYLOAD_MAX_DEFAULT", "limit of 51200", lambda it, n: it.api(("/mmds", b" " * n))),
     "JSON": ("JSON_DEPTH_MAX", "depth is over 128", lambda it, n: it.api(
@@ -216,6 +268,10 @@ CASES = {
     "--memory": ("MEMORY_MAX_MIB", "at most 4T", lambda it, n: it.command(
         "create", "--memory", f"{n}b")),
     "--disk": ("DISK_MAX_MIB", "to 4T", lambda it, n: it.command("create", "--disk", f"{n}b")),
+    "least --memory": ("MEMORY_MIN_MIB", "needs 48M", lambda it, n: it.command(
+        "create", "--memory", f"{(n - 1) // MIB - 1}M")),
+    "least --disk": ("DISK_MIN_MIB", "from 16M", lambda it, n: it.command(
+        "create", "--disk", f"{(n - 1) // MIB - 1}M")),
     "--name": ("SANDBOX_NAME_MAX", "up to 63", lambda it, n: it.command(
         "create", "--name", "x" * n)),
     "snapshot's name": ("SNAPSHOT_NAME_MAX", "up to 128", lambda it, n: it.command(
@@ -225,11 +281,15 @@ CASES = {
     "--count": ("CHILDREN_MAX", "to 1000", lambda it, n: it.command("fork", "box", "--count", n)),
     "variable": ("FRAME_PAYLOAD_MAX", "limit of 128 KiB", lambda it, n: it.command(
         "exec", it.sandbox(True, config=dict(Env=["A=".ljust(n)])), "true")),
+    "arguments": ("STRINGS_MAX", "limit is 8 MiB", long_command),
+    "groups": ("USER_GROUPS_MAX", "more than 1024 groups", many_groups),
     "depth of a copy": ("TREE_DEPTH_MAX", "more than 4096 deep", deep_copy),
     "allow-list": ("POLICY_RULES_MAX", "at most 8192", lambda it, n: it.command(
         "policy", it.sandbox(), *repeated("add", n, "h{}.test"))),
     "host's name": ("HOST_TEXT_SIZE - 1", "limit is 253 bytes", lambda it, n: it.command(
         "create", "--allow", ("a." * n)[:n - 1] + "a")),
+    "host's label": ("host.c:LABEL_MAX", "limit of 63 bytes", lambda it, n: it.command(
+        "create", "--allow", "a" * n + ".test")),
     "change of a list": ("CONTROL_MESSAGE_MAX", "at most 128 KiB", lambda it, n: it.command(
         "policy", it.sandbox(True), *repeated("add", n // 64, "h{:055}.test"))),
     "--publish": ("PUBLISHED_MAX", "at most 64", lambda it, n: it.command(
@@ -247,6 +307,8 @@ CASES = {
         "mcp", "--max-sandboxes", n)),
     "--max-output": ("OUTPUT_MAX", "to 1048576", lambda it, n: it.command(
         "mcp", "--max-output", n)),
+    "least --max-output": ("OUTPUT_MIN", "from 16", lambda it, n: it.command(
+        "mcp", "--max-output", n - 2)),
 
     "archive": ("IMAGE_MAX_GIB", "limit of 256 GiB", lambda it, n: it.image(it.file(n))),
     "download": ("IMAGE_MAX_GIB", "limit of 256 GiB", endless_download),
@@ -271,15 +333,24 @@ CASES = {
 }
 
 # Only going through that much shows that there is more, which takes too long for the suite.
+SLOW_CASES = {
+    "names": ("IMAGE_MAX_ENTRIES", "limit of 5000000", implied_directories, 2 * GIB, 120),
+    "entries": ("IMAGE_MAX_ENTRIES", "limit of 5000000", lambda it, n: it.image(
+        bomb(*[entry("a")] * 1000, times=n // 1000 + 1)), 2 * GIB, 120),
+    "inflation": ("IMAGE_MAX_GIB", "inflates to more than the limit of 256 GiB", lambda it, n:
+                  it.image(zstd(LAYER) + zstd(bytes(64 * MIB)) * (n // (64 * MIB) + 1)),
+                  256 * MIB, 120),
+}
 if "HUTCH_SOAK_CYCLES" in os.environ:
-    CASES |= {
-        "names": ("IMAGE_MAX_ENTRIES", "limit of 5000000", implied_directories, 2 * GIB, 120),
-        "entries": ("IMAGE_MAX_ENTRIES", "limit of 5000000", lambda it, n: it.image(
-            bomb(*[entry("a")] * 1000, times=n // 1000 + 1)), 2 * GIB, 120),
-        "inflation": ("IMAGE_MAX_GIB", "inflates to more than the limit of 256 GiB", lambda it, n:
-                      it.image(zstd(LAYER) + zstd(bytes(64 * MIB)) * (n // (64 * MIB) + 1)),
-                      256 * MIB, 120),
-    }
+    CASES |= SLOW_CASES
+
+# These take a machine, and have tests of their own below.
+WITH_A_MACHINE = {"SEGMENTS_MAX", "CLIENTS_MAX", "COMMANDS_MAX"}
+
+
+def test_each_limit_that_refuses_has_a_case():
+    tried = {limit for limit, *_ in (CASES | SLOW_CASES).values()} | WITH_A_MACHINE
+    assert len(refusing()) > 40 and refusing() - tried == set()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -287,6 +358,47 @@ def test_past_a_limit_comes_a_refusal_that_names_it(case):
     limit, words, exceed, *caps = CASES[case]
     with Capped(*caps) as capped:
         assert words in exceed(capped, stated()[limit] + 1)
+
+
+@pytest.mark.kvm
+@pytest.mark.x86_64
+def test_past_the_limit_on_program_headers():
+    with Capped() as capped:
+        assert "the limit is 64" in many_headers(capped, stated()["SEGMENTS_MAX"] + 1)
+
+
+@pytest.mark.linux
+def test_past_the_limit_on_a_keepers_clients_it_serves_those_that_it_has(hutch):
+    limit = stated()["CLIENTS_MAX"]
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    name = hutch.check("create")
+    with Capped() as capped:
+        keeper, = (pid for pid in hutch.processes()
+                   if Path(f"/proc/{pid}/comm").read_text() == "hutch-keeper\n")
+        resource.prlimit(keeper, resource.RLIMIT_DATA, (capped.caps[resource.RLIMIT_DATA],) * 2)
+        directory = os.open(hutch.home / "sandboxes" / name, os.O_PATH)
+        capped.callback(os.close, directory)
+        for _ in range(limit):
+            client = capped.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            client.connect(f"/proc/self/fd/{directory}/control")
+        assert f"limit of {limit} commands" in hutch.refusal("exec", name, "true")
+        client.send(b'{"request": "settle"}')
+        assert client.recv(100) == b"{}"
+    wait_until(lambda: hutch("exec", name, "true").returncode == 0, "room for a command")
+
+
+@pytest.mark.linux
+def test_past_the_limit_on_calls_at_once_a_cancelled_one_makes_room(hutch):
+    with serve(hutch) as client:
+        name = client.call("create")["sandbox"]
+        calls = [client.begin("exec", sandbox=name, command="sleep 9999")
+                 for _ in range(stated()["COMMANDS_MAX"])]
+        assert "64 calls are under way" in client.refusal("exec", sandbox=name, command="true")
+        for call in calls:
+            client.cancel(call)
+        wait_until(lambda: not client.ask("tools/call", name="exec", arguments=dict(
+            sandbox=name, command="true"))["result"].get("isError"), "room for a call")
 
 
 @pytest.mark.linux

@@ -53,13 +53,23 @@ def as_stated(text):
     return int(number.replace(",", "")) * UNITS[unit]
 
 
+def rows():
+    lines = (CHECKOUT / "docs/limits.md").read_text().splitlines()
+    for line in [line for line in lines if line.startswith("|")][2:]:
+        yield line, *(cell.strip() for cell in line.split("|")[3:-1])
+
+
+def refusing():
+    """The expressions beyond which comes a refusal, or an error of HTTP's that is one."""
+    return {name for _, _, beyond, constants in rows() if re.match(r"Refused|503|400, and", beyond)
+            for name in re.findall(r"`(.+?)`", constants) if not name.endswith("_S")}
+
+
 @functools.cache
 def stated():
     """The value that the table gives for each expression. A row with none may have no figure."""
-    lines = (CHECKOUT / "docs/limits.md").read_text().splitlines()
     values = {}
-    for line in [line for line in lines if line.startswith("|")][2:]:
-        _, _, figures, _, constants = (cell.strip() for cell in line.split("|")[1:-1])
+    for line, figures, _, constants in rows():
         if not constants:
             assert not re.search(r"\d", figures), line
             continue
