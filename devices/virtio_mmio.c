@@ -422,6 +422,18 @@ void virtio_mmio_save(struct virtio_mmio *mmio, struct buf *out)
 	state_save_record(out, RECORD_DEVICE, device_state(mmio->dev), mmio->dev);
 }
 
+/* Returns what is wrong with it, or NULL. */
+static const char *check_loaded_queue(struct virtq *q, uint32_t status)
+{
+	bool has_run = q->ready && status & VIRTIO_CONFIG_S_DRIVER_OK;
+
+	if (!has_run && (q->next_avail || q->next_used))
+		return "it has never run, and yet has a position";
+	if (!q->ready)
+		return NULL;
+	return status & VIRTIO_CONFIG_S_FEATURES_OK ? virtq_enable(q) : "it is ready too early";
+}
+
 static int check_loaded(struct virtio_mmio *mmio, struct error *err)
 {
 	struct virtio_dev *dev = mmio->dev;
@@ -436,11 +448,7 @@ static int check_loaded(struct virtio_mmio *mmio, struct error *err)
 		return error_set(err, "the interrupt status has unknown bits");
 
 	for (unsigned int i = 0; i < dev->queue_count; i++) {
-		if (!dev->queues[i].ready)
-			continue;
-
-		const char *fault =
-			negotiated ? virtq_enable(&dev->queues[i]) : "it is ready too early";
+		const char *fault = check_loaded_queue(&dev->queues[i], mmio->status);
 
 		if (fault)
 			return error_set(err, "queue %u: %s", i, fault);

@@ -104,6 +104,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((*COMMON, 1), 2**64 - 1, "features"),
     ((*QUEUE, 1), 512, "queue 0: its size"),
     ((*QUEUE, 4), address_of(32 * MIB - 4), "queue 0: it is not in RAM"),
+    ((*QUEUE, 5), 0, "queue 0: it has never run"),
     ((*QUEUE, 6), 9, "in flight"),
 ])
 def test_valid_checksum_excuses_no_impossible_state(saved, changed, monitor, tags, value, cause):

@@ -435,6 +435,27 @@ TEST(test_mmio_state_that_no_driver_could_cause_is_refused)
 	assert_impossible(counter->served, UINT32_MAX, "counter: it has served too many");
 }
 
+/* A flush would take such positions for completions, and publish them on a ring that is unset. */
+TEST_EACH(test_mmio_queue_that_never_ran_cannot_be_loaded_with_a_position, 2)
+{
+	AUTO_BUF struct buf state = { 0 };
+	bool is_ready = _i;
+
+	attach();
+	driver_negotiate(driver, 0);
+	if (is_ready)
+		driver_set_up_queue(driver, 1, 4);
+	else
+		driver_write(driver, VIRTIO_MMIO_STATUS, RUNNING);
+	counter->dev.queues[1].next_avail = counter->dev.queues[1].next_used = 1;
+	virtio_mmio_save(&driver->mmio, &state);
+
+	int result = load_afresh(&state, state.length);
+
+	driver_settle(driver);
+	assert_refused(result, "queue 1: it has never run");
+}
+
 TEST(test_mmio_state_of_the_wrong_length_is_refused)
 {
 	AUTO_BUF struct buf state = { 0 };
