@@ -159,6 +159,18 @@ def test_missing_cpu_features_are_named(saved, changed, monitor):
 
 
 @pytest.mark.x86_64
+@pytest.mark.parametrize("leaf", [0x1, 0x7, 0x80000001])
+def test_hidden_features_cannot_come_in_under_another_subleaf(saved, changed, monitor, leaf):
+    """Without its flag for subleaves, the first entry of a leaf is KVM's answer for them all."""
+    state = StateFile(saved.state)
+    entries = bytes(state.records.get(StateFile.ARCH, 2, 1))
+    shadow = struct.pack("<3I", leaf, 9, 0) + cpuid_entry(state, leaf)[3:].tobytes()
+    state.records.set((StateFile.ARCH, 2, 1), shadow + entries)
+    state.write(changed.state)
+    assert f"CPUID leaf {leaf:#x} starts at subleaf 9" in changed.refusal(monitor)
+
+
+@pytest.mark.x86_64
 def test_host_may_have_features_that_the_guest_was_not_shown(saved, changed, bare):
     state = StateFile(saved.state)
     cpuid_entry(state, 1)[5] &= ~(1 << 0 | 1 << 23)

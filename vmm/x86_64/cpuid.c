@@ -121,6 +121,27 @@ void cpuid_hide(struct cpuid *cpuid)
 	}
 }
 
+static const struct kvm_cpuid_entry2 *first_of_leaf(const struct cpuid *cpuid, uint32_t leaf)
+{
+	for (uint32_t i = 0; i < cpuid->count; i++)
+		if (cpuid->entries[i].function == leaf)
+			return &cpuid->entries[i];
+	return NULL;
+}
+
+/* KVM takes a leaf's first entry, whatever its subleaf, unless it goes by subleaves there. */
+int cpuid_check_order(const struct cpuid *cpuid, struct error *err)
+{
+	ARRAY_FOR_EACH(bits, hidden) {
+		const struct kvm_cpuid_entry2 *first = first_of_leaf(cpuid, bits->leaf);
+
+		if (first && first->index)
+			return error_set(err, "CPUID leaf %#x starts at subleaf %u", bits->leaf,
+					 first->index);
+	}
+	return 0;
+}
+
 bool cpuid_describes_amx(uint32_t leaf, uint32_t subleaf)
 {
 	if (leaf == LEAF_XSAVE)

@@ -26,6 +26,8 @@ MUST_CHECK int cpuid_check_reach(struct cpuid *cpuid, const struct guest_mem *me
 				 struct error *err);
 /* Takes out what the monitor does not support. */
 void cpuid_hide(struct cpuid *cpuid);
+/* For a list that is not KVM's own: fails if KVM could go by an entry that hiding would miss. */
+MUST_CHECK int cpuid_check_order(const struct cpuid *cpuid, struct error *err);
 /* KVM lists such a leaf only to a monitor that has asked the host for AMX, as Firecracker does. */
 bool cpuid_describes_amx(uint32_t leaf, uint32_t subleaf);
 /* Fills in the topology and the caches, as one of the vCPUs sees them. */

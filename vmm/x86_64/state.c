@@ -186,7 +186,8 @@ static int load_msrs(const struct vcpu *vcpu, struct msr_list *msrs, const struc
 static int load_vcpu(const struct vcpu *vcpu, struct vcpu_state *state, struct restore *restore,
 		     struct error *err)
 {
-	if (cpu_features_check(&state->cpuid, &restore->available, err) < 0)
+	if (cpuid_check_order(&state->cpuid, err) < 0 ||
+	    cpu_features_check(&state->cpuid, &restore->available, err) < 0)
 		return -1;
 	cpuid_hide(&state->cpuid);
 	if (set_tsc_frequency(vcpu->fd, restore->platform.tsc_khz, &state->cpuid, err) < 0 ||
