@@ -43,7 +43,8 @@ void cmdline_add(struct cmdline *cmdline, const char *format, ...)
 	va_list args;
 
 	if (used && !is_space(cmdline->text[used - 1])) {
-		cmdline->text[used++] = ' ';
+		if (used < sizeof(cmdline->text) - 1)
+			cmdline->text[used++] = ' ';
 		cmdline->length++;
 	}
 	va_start(args, format);

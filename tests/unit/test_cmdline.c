@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "boot/cmdline.h"
 #include "boot/x86_64/layout.h"
 #include "tests/unit/boot_rig.h"
 
@@ -70,6 +71,17 @@ TEST_EACH(test_command_line_is_never_cut_short, 2)
 	assert_refused(rig_load(), "too long: 2048 bytes");
 	while (text_append(args, sizeof(args), "x"))
 		assert_refused(rig_load(), "too long");
+}
+
+TEST(test_full_command_line_keeps_its_terminator)
+{
+	char args[BOOT_CMDLINE_SIZE] = "";
+	struct cmdline cmdline;
+
+	memset(args, 'x', sizeof(args) - 1);
+	cmdline_start(&cmdline, &(struct boot_source){ .args = args });
+	ck_assert(memchr(cmdline.text, '\0', sizeof(cmdline.text)));
+	assert_refused(cmdline_finish(&cmdline, SIZE_MAX, &err), "too long: 2055 bytes");
 }
 
 TEST(test_bzimage_may_set_a_lower_limit)
