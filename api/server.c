@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "api/routes.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
 
@@ -22,12 +23,6 @@ struct connection {
 	bool continued; /* "100 Continue" has been sent for this request */
 	bool closing;	/* no more requests are served */
 };
-
-static int append_json(const char *text, size_t length, void *buf)
-{
-	buf_append(buf, text, length);
-	return 0;
-}
 
 static bool has_text(const struct reply *reply)
 {
@@ -57,7 +52,7 @@ static void format_reply(struct buf *out, unsigned int status, const struct repl
 
 	buf_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
 		   json_dumpb(reply->body, NULL, 0, flags));
-	out->failed |= json_dump_callback(reply->body, append_json, out, flags) < 0;
+	json_text_append(out, reply->body, flags);
 }
 
 static void format_fault(struct buf *out, unsigned int status, const char *message, bool deprecated,

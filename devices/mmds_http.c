@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 
 #define TOKEN_PATH "/latest/api/token"
@@ -42,12 +43,6 @@ static const char *name_in_use(const struct http_message *request, const char *c
 	return names[!http_header(request, names[0]) && http_header(request, names[1])];
 }
 
-static int append_json(const char *text, size_t length, void *buf)
-{
-	buf_append(buf, text, length);
-	return 0;
-}
-
 static void list_keys(json_t *object, struct buf *out)
 {
 	const char *separator = "";
@@ -65,8 +60,7 @@ static void show_value(json_t *value, bool as_json, struct response *response)
 
 	response->status = 200;
 	if (as_json)
-		body->failed |=
-			json_dump_callback(value, append_json, body, mmds_dump_flags(value));
+		json_text_append(body, value, mmds_dump_flags(value));
 	else if (json_is_string(value))
 		buf_append(body, json_string_value(value), json_string_length(value));
 	else if (json_is_object(value))

@@ -2,7 +2,6 @@
 
 #include <setjmp.h>
 
-#include "base/buf.h"
 #include "base/cleanup.h"
 
 /* Jansson's allocator is the whole process's, and other threads may use it meanwhile. */
@@ -48,13 +47,19 @@ static int append(const char *piece, size_t length, void *text)
 	return 0;
 }
 
+void json_text_append(struct buf *text, const json_t *value, size_t flags)
+{
+	if (json_dump_callback(value, append, text, flags) < 0)
+		text->failed = true;
+}
+
 char *json_text_format(const json_t *value, size_t flags)
 {
 	AUTO_BUF struct buf text = { 0 };
-	int result = json_dump_callback(value, append, &text, flags);
 
+	json_text_append(&text, value, flags);
 	buf_append(&text, "", 1);
-	if (result == 0 && !text.failed)
+	if (!text.failed)
 		return (char *)take_pointer(&text.data);
 	errno = ENOMEM;
 	return NULL;
