@@ -38,24 +38,7 @@ static const char *const stat_names[BALLOON_STAT_COUNT] = {
 };
 /* clang-format on */
 
-static int apply_balloon(struct monitor *monitor, void *value, struct error *err)
-{
-	struct device_config *config = value;
-
-	monitor->is_configured = true;
-	config->kind = DEVICE_BALLOON;
-	return spec_put_device(&monitor->spec, config, err);
-}
-
-static const void *find_config(const struct monitor *monitor, unsigned int index)
-{
-	const struct spec_device *balloon = spec_find_device(&monitor->spec, DEVICE_BALLOON, "");
-
-	return balloon && !index ? &balloon->config : NULL;
-}
-
-const struct api_object balloon_object = { balloon_schema, sizeof(struct device_config),
-					   apply_balloon, find_config };
+DEVICE_OBJECT(balloon, DEVICE_BALLOON);
 
 /* These three return NULL after a failure. */
 static struct spec_device *find_balloon(const struct monitor *monitor, struct error *err)

@@ -161,15 +161,15 @@ static const void *find_boot_source(const struct monitor *monitor, unsigned int 
 const struct api_object boot_source_object = { boot_source_schema, sizeof(struct boot_config),
 					       apply_boot_source, find_boot_source };
 
-static int apply_device(struct monitor *monitor, enum device_kind kind,
-			struct device_config *config, struct error *err)
+int object_put_device(struct monitor *monitor, enum device_kind kind, struct device_config *config,
+		      struct error *err)
 {
 	monitor->is_configured = true;
 	config->kind = kind;
 	return spec_put_device(&monitor->spec, config, err);
 }
 
-static const void *find_device(const struct vm_spec *spec, enum device_kind kind,
+const void *object_find_device(const struct vm_spec *spec, enum device_kind kind,
 			       unsigned int index)
 {
 	for (unsigned int i = 0; i < spec->device_count; i++)
@@ -177,18 +177,6 @@ static const void *find_device(const struct vm_spec *spec, enum device_kind kind
 			return &spec->devices[i]->config;
 	return NULL;
 }
-
-#define DEVICE_OBJECT(name, kind)                                                              \
-	static int apply_##name(struct monitor *monitor, void *config, struct error *err)      \
-	{                                                                                      \
-		return apply_device(monitor, kind, config, err);                               \
-	}                                                                                      \
-	static const void *find_##name(const struct monitor *monitor, unsigned int index)      \
-	{                                                                                      \
-		return find_device(&monitor->spec, kind, index);                               \
-	}                                                                                      \
-	const struct api_object name##_object = { name##_schema, sizeof(struct device_config), \
-						  apply_##name, find_##name }
 
 DEVICE_OBJECT(drive, DEVICE_BLK);
 DEVICE_OBJECT(interface, DEVICE_NET);

@@ -34,6 +34,24 @@ struct api_object {
 	bool (*is_deprecated)(const void *value);
 };
 
+/* Defines NAME_object, for the devices of a kind, from NAME_schema. */
+#define DEVICE_OBJECT(name, kind)                                                              \
+	static int apply_##name(struct monitor *monitor, void *config, struct error *err)      \
+	{                                                                                      \
+		return object_put_device(monitor, kind, config, err);                          \
+	}                                                                                      \
+	static const void *name##_by_index(const struct monitor *monitor, unsigned int index)  \
+	{                                                                                      \
+		return object_find_device(&monitor->spec, kind, index);                        \
+	}                                                                                      \
+	const struct api_object name##_object = { name##_schema, sizeof(struct device_config), \
+						  apply_##name, name##_by_index }
+
+MUST_CHECK int object_put_device(struct monitor *monitor, enum device_kind kind,
+				 struct device_config *config, struct error *err);
+const void *object_find_device(const struct vm_spec *spec, enum device_kind kind,
+			       unsigned int index);
+
 extern const struct api_object action_object;
 extern const struct api_object boot_source_object;
 extern const struct api_object drive_object;
