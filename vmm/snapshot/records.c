@@ -239,9 +239,10 @@ static int load_devices(struct state_reader *in, struct vm *vm, struct error *er
 {
 	struct state_reader body;
 
-	if (state_load_record(in, RECORD_SERIAL, serial_state, &vm->serial, err) < 0 ||
-	    serial_check_loaded(&vm->serial, err) < 0)
+	if (state_load_record(in, RECORD_SERIAL, serial_state, &vm->serial, err) < 0)
 		return error_prefix(err, "serial port");
+	if (serial_check_loaded(&vm->serial, err) < 0)
+		return -1;
 	for (unsigned int i = 0; i < vm->slots.count; i++)
 		if (state_take_record(in, RECORD_VIRTIO, &body, err) < 0 ||
 		    virtio_mmio_load(&vm->slots.all[i].mmio, body, err) < 0)
