@@ -13,7 +13,6 @@ void console_close(void);
 
 /* False if standard input is a terminal that belongs to another job. */
 bool console_has_input(void);
-/* Makes reads non-blocking and has a terminal pass every key on, Ctrl-C included; and the reverse.
- */
+/* Makes reads non-blocking and has a terminal pass every key on, even Ctrl-C; and the reverse. */
 void console_take_input(void);
 void console_return_input(void);

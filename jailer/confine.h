@@ -10,7 +10,7 @@
 
 /*
  * Moves a process with one thread into a new user namespace, where it holds every capability and
- * its own ids appear as `uid` and `gid`. It lets an ordinary user take the next two steps.
+ * its own ids appear as `uid` and `gid`. An ordinary user can then make namespaces and a root.
  */
 MUST_CHECK int confine_user_namespace(uid_t uid, gid_t gid, struct error *err);
 /* The same after confine_root(), with a descriptor of /proc from before it. */

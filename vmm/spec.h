@@ -80,8 +80,7 @@ MUST_CHECK int spec_set_cpu(struct vm_spec *spec, const struct cpu_config *confi
 			    struct error *err);
 MUST_CHECK int spec_set_boot(struct vm_spec *spec, const struct boot_config *config,
 			     struct error *err);
-/* Replaces the device of the same kind and id, if there is one. Kinds with no id have one device.
- */
+/* Replaces the device of the same kind and id, if there is one. A kind with no id has just one. */
 MUST_CHECK int spec_put_device(struct vm_spec *spec, const struct device_config *config,
 			       struct error *err);
 

@@ -21,7 +21,6 @@ uint32_t frame_word(const struct frame *frame, size_t index)
 						    0;
 }
 
-/* 0 until the header is whole. */
 uint32_t frame_stated_length(const uint8_t *bytes, size_t length)
 {
 	return length < FRAME_HEADER_SIZE ? 0 : load_word(bytes + FRAME_WORD);
