@@ -104,6 +104,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((*COMMON, 1), 2**64 - 1, "features"),
     ((*QUEUE, 1), 512, "queue 0: its size"),
     ((*QUEUE, 4), address_of(32 * MIB - 4), "queue 0: it is not in RAM"),
+    ((*QUEUE, 5), 0, "queue 0: it has never run"),
     ((*QUEUE, 6), 9, "in flight"),
 ])
 def test_valid_checksum_excuses_no_impossible_state(saved, changed, monitor, tags, value, cause):
@@ -155,6 +156,18 @@ def test_missing_cpu_features_are_named(saved, changed, monitor):
     cpuid_entry(state, 1)[6] |= 1 << 30
     state.write(changed.state)
     assert changed.refusal(monitor).endswith("was shown: vmx cpuid(0x1,0).ecx[16] ia64")
+
+
+@pytest.mark.x86_64
+@pytest.mark.parametrize("leaf", [0x1, 0x7, 0x80000001])
+def test_hidden_features_cannot_come_in_under_another_subleaf(saved, changed, monitor, leaf):
+    """Without its flag for subleaves, the first entry of a leaf is KVM's answer for them all."""
+    state = StateFile(saved.state)
+    entries = bytes(state.records.get(StateFile.ARCH, 2, 1))
+    shadow = struct.pack("<3I", leaf, 9, 0) + cpuid_entry(state, leaf)[3:].tobytes()
+    state.records.set((StateFile.ARCH, 2, 1), shadow + entries)
+    state.write(changed.state)
+    assert f"CPUID leaf {leaf:#x} starts at subleaf 9" in changed.refusal(monitor)
 
 
 @pytest.mark.x86_64
