@@ -100,6 +100,7 @@ sandbox_dep = declare_dependency(
     'session.c',
     'store.c',
     'units.c',
+    'utf8.c',
     arch / 'host.c',
     dependencies: sandbox_deps,
   ),

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "sandbox/utf8.h"
+
 #define RAW_BYTE_BASE 0xef00
 #define DELETE 0x7f
 
@@ -11,36 +13,13 @@ static bool stands_for_byte(uint32_t code)
 	return code >= RAW_BYTE_BASE + 0x80 && code <= RAW_BYTE_BASE + 0xff;
 }
 
-/* Returns the size of the UTF-8 character at the start, or 0 if there is none. */
-static size_t decode(const uint8_t *bytes, size_t length, uint32_t *code)
-{
-	static const uint32_t lowest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	size_t size = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
-
-	*code = *bytes;
-	if (*bytes < 0x80)
-		return 1;
-	if (*bytes < 0xc0 || *bytes >= 0xf8 || size > length)
-		return 0;
-	*code &= 0x7fU >> size;
-	for (size_t i = 1; i < size; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (bytes[i] & 0x3f);
-	}
-
-	bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-
-	return *code < lowest[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
-}
-
 /* Of those at the start that can stay as they are. */
 static size_t measure_characters(const uint8_t *bytes, size_t length)
 {
 	size_t done = 0, size;
 	uint32_t code;
 
-	while (done < length && (size = decode(bytes + done, length - done, &code)) &&
+	while (done < length && (size = utf8_decode(bytes + done, length - done, &code)) &&
 	       !stands_for_byte(code))
 		done += size;
 	return done;
@@ -106,7 +85,7 @@ static void append_json_string(struct buf *out, const char *text, size_t length)
 		buf_append(out, text + start, done - start);
 		if (done == length)
 			break;
-		done += decode((const uint8_t *)text + done, length - done, &code) ?: 1;
+		done += utf8_decode((const uint8_t *)text + done, length - done, &code) ?: 1;
 		append_json_escape(out, code);
 	}
 	buf_append(out, "\"", 1);
@@ -176,7 +155,7 @@ static void append_text(struct buf *out, const char *text, size_t length, bool i
 	uint32_t code;
 
 	for (size_t done = 0; done < length;) {
-		done += decode((const uint8_t *)text + done, length - done, &code) ?: 1;
+		done += utf8_decode((const uint8_t *)text + done, length - done, &code) ?: 1;
 		if (is_quoted && code == '"')
 			buf_printf(out, "\\");
 		append_character(out, code);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sandbox/mcp/encoding.h"
+#include "sandbox/utf8.h"
 
 void capture_add(struct capture *capture, const void *data, size_t length)
 {

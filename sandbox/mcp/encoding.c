@@ -2,51 +2,21 @@
 
 #include <string.h>
 
+#include "sandbox/utf8.h"
+
 #define REPLACEMENT "\xef\xbf\xbd"
-#define CHARACTER_MAX 4
 
 static const char base64_digits[64] =
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-static bool is_continuation(uint8_t byte)
-{
-	return (byte & 0xc0) == 0x80;
-}
-
-/* 0 for a byte that starts no character. */
-static size_t promised_length(uint8_t lead)
-{
-	if (lead < 0xc2)
-		return lead < 0x80;
-	return lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : lead < 0xf5 ? 4 : 0;
-}
-
-static size_t character_length(const uint8_t *data, size_t available)
-{
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	size_t length = promised_length(data[0]);
-	uint32_t point = data[0] & (0x7f >> length);
-
-	if (length > available)
-		return 0;
-	for (size_t i = 1; i < length; i++) {
-		if (!is_continuation(data[i]))
-			return 0;
-		point = point << 6 | (data[i] & 0x3f);
-	}
-
-	bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-
-	return point < least[length] || point > 0x10ffff || is_surrogate ? 0 : length;
-}
 
 size_t utf8_append(struct buf *out, const void *data, size_t length)
 {
 	const uint8_t *bytes = data;
 	size_t replaced = 0;
+	uint32_t point;
 
 	for (size_t at = 0, size; at < length; at += size ?: 1) {
-		size = character_length(bytes + at, length - at);
+		size = utf8_decode(bytes + at, length - at, &point);
 		if (size)
 			buf_append(out, bytes + at, size);
 		else
@@ -62,23 +32,6 @@ json_t *utf8_string(const char *text)
 
 	utf8_append(&valid, text, strlen(text));
 	return encoding_string(&valid);
-}
-
-size_t utf8_whole_length(const uint8_t *data, size_t length)
-{
-	for (size_t back = 1; back < CHARACTER_MAX && back <= length; back++)
-		if (!is_continuation(data[length - back]))
-			return promised_length(data[length - back]) > back ? length - back : length;
-	return length;
-}
-
-size_t utf8_leftover(const uint8_t *data, size_t length)
-{
-	size_t count = 0;
-
-	while (count < MIN(length, CHARACTER_MAX - 1) && is_continuation(data[count]))
-		count++;
-	return count;
 }
 
 void base64_append(struct buf *out, const uint8_t *data, size_t length)

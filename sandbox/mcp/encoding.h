@@ -9,10 +9,6 @@
 size_t utf8_append(struct buf *out, const void *data, size_t length);
 /* The same, of a C string. */
 MUST_CHECK json_t *utf8_string(const char *text);
-/* For a cut between characters: the length without a last one that is unfinished. */
-size_t utf8_whole_length(const uint8_t *data, size_t length);
-/* And how many bytes at the start are the rest of an earlier one. */
-size_t utf8_leftover(const uint8_t *data, size_t length);
 
 void base64_append(struct buf *out, const uint8_t *data, size_t length);
 /* Passes over line ends. False if it is not base64. */

@@ -12,6 +12,7 @@
 #include "sandbox/mcp/encoding.h"
 #include "sandbox/mcp/tool.h"
 #include "sandbox/record.h"
+#include "sandbox/utf8.h"
 
 #define SHELL "/bin/sh"
 #define NUMBER_SIZE sizeof("18446744073709551615")
