@@ -44,12 +44,11 @@ static void explain(struct wire *wire, struct error *err)
 	char text[sizeof(err->message)];
 	struct error ignored;
 
-	if (frame->type != AGENT_FAILED && wire_has_frame(wire) && wire_receive(wire, &ignored) < 0)
-		return;
+	if (frame->type != AGENT_FAILED && wire_has_frame(wire))
+		(void)!wire_receive(wire, &ignored);
 	if (frame->type == AGENT_FAILED && frame->length >= FRAME_WORD) {
-		guest_text(text, sizeof(text), frame->payload + FRAME_WORD,
-			   frame->length - FRAME_WORD);
-		error_format(err, ERROR_PLAIN, "in the sandbox: %s", text);
+		error_format(err, ERROR_PLAIN, "in the sandbox: %s",
+			     guest_text_of_failure(text, sizeof(text), frame));
 	} else {
 		guest_text(text, sizeof(text), err->message, strlen(err->message));
 		text_copy(err->message, sizeof(err->message), text);

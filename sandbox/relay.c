@@ -291,7 +291,7 @@ static bool on_failed(struct relay *relay, const struct frame *frame)
 
 	if (kind < AGENT_FAILURE_OTHER || kind > AGENT_FAILURE_NOT_FOUND)
 		return false;
-	guest_text(text, sizeof(text), frame->payload + FRAME_WORD, frame->length - FRAME_WORD);
+	guest_text_of_failure(text, sizeof(text), frame);
 	if (!is_settled(relay))
 		error_format(relay->err, ERROR_PLAIN, "%s", text);
 	finish(relay, RELAY_REFUSED, (int)kind);

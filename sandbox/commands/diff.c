@@ -80,8 +80,7 @@ static int converse(struct wire *wire, struct printer *printer, struct error *er
 			return 0;
 		if (frame->type == AGENT_FAILED && frame->length >= FRAME_WORD)
 			return error_set(err, "in the sandbox: %s",
-					 guest_text(text, sizeof(text), frame->payload + FRAME_WORD,
-						    frame->length - FRAME_WORD));
+					 guest_text_of_failure(text, sizeof(text), frame));
 		if (frame->type != AGENT_HELLO && frame->type != AGENT_STARTED &&
 		    frame->type != AGENT_CHANGE)
 			return error_set(err, "the guest's agent sent a bad frame of type %u",
