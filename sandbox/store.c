@@ -48,6 +48,13 @@ int store_path(char path[PATH_MAX], struct error *err)
 	return 0;
 }
 
+int store_extend_path(char path[PATH_MAX], const char *name, struct error *err)
+{
+	if (!text_append(path, PATH_MAX, "/%s", name))
+		return error_set(err, "the path of hutch's directory is too long");
+	return 0;
+}
+
 int store_check_name(enum entry_kind kind, const char *name, struct error *err)
 {
 	const struct shelf *shelf = &shelves[kind];
@@ -72,10 +79,8 @@ static void swap_characters(char *text, char from, char to)
 
 static int make_directory(const char *directory, char path[PATH_MAX], struct error *err)
 {
-	if (store_path(path, err) < 0)
+	if (store_path(path, err) < 0 || store_extend_path(path, directory, err) < 0)
 		return -1;
-	if (!text_append(path, PATH_MAX, "/%s", directory))
-		return error_set(err, "the path of hutch's directory is too long");
 	if (mkdir(path, S_IRWXU) < 0 && errno != EEXIST)
 		return error_errno(err, "cannot create %s", path);
 	return 0;
@@ -88,8 +93,8 @@ static int locate(const char *directory, const char *name, char path[PATH_MAX], 
 
 	size_t length = strlen(path);
 
-	if (!text_append(path, PATH_MAX, "/%s", name))
-		return error_set(err, "the path of hutch's directory is too long");
+	if (store_extend_path(path, name, err) < 0)
+		return -1;
 	swap_characters(path + length + 1, '/', SLASH);
 	return 0;
 }
@@ -458,9 +463,8 @@ void entry_close(struct entry *entry)
 int entry_file_path(const struct entry *entry, const char *file, char path[PATH_MAX],
 		    struct error *err)
 {
-	if (!text_format(path, PATH_MAX, "%s/%s", entry->path, file))
-		return error_set(err, "the path of hutch's directory is too long");
-	return 0;
+	text_copy(path, PATH_MAX, entry->path);
+	return store_extend_path(path, file, err);
 }
 
 int entry_create_file(struct entry *entry, const char *file, struct error *err)

@@ -35,6 +35,8 @@ struct entry {
 
 /* The store's private directory, which is made if need be. */
 MUST_CHECK int store_path(char path[PATH_MAX], struct error *err);
+/* Appends a slash and the name to a path in the store. Fails if the result does not fit. */
+MUST_CHECK int store_extend_path(char path[PATH_MAX], const char *name, struct error *err);
 MUST_CHECK int store_check_name(enum entry_kind kind, const char *name, struct error *err);
 /* For a refusal ahead of slow work. Only entry_publish() has the last word. */
 MUST_CHECK int store_check_unused(enum entry_kind kind, const char *name, struct error *err);

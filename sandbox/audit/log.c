@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "sandbox/record.h"
 
+#define DIRECTORY "audits"
 #define TIME_SIZE sizeof("2000-01-01T00:00:00.000000Z")
 
 static void format_now(char text[TIME_SIZE])
@@ -50,22 +51,16 @@ void audit_get_id(const struct entry *sandbox, char id[AUDIT_ID_SIZE])
 
 int audit_directory(char path[PATH_MAX], struct error *err)
 {
-	if (store_path(path, err) < 0)
-		return -1;
-	if (!text_append(path, PATH_MAX, "/" AUDIT_DIRECTORY))
-		return error_set(err, "the path of hutch's directory is too long");
-	return 0;
+	return store_path(path, err) < 0 ? -1 : store_extend_path(path, DIRECTORY, err);
 }
 
 int audit_path(const char *id, char path[PATH_MAX], struct error *err)
 {
-	if (strchr(id, '/'))
+	char file[NAME_MAX + 1];
+
+	if (strchr(id, '/') || !text_format(file, sizeof(file), "%s" AUDIT_SUFFIX, id))
 		return error_set(err, "'%s' cannot be the id of an audit log", id);
-	if (audit_directory(path, err) < 0)
-		return -1;
-	if (!text_append(path, PATH_MAX, "/%s" AUDIT_SUFFIX, id))
-		return error_set(err, "the path of hutch's directory is too long");
-	return 0;
+	return audit_directory(path, err) < 0 ? -1 : store_extend_path(path, file, err);
 }
 
 static int open_or_create(const char *path)

@@ -13,7 +13,6 @@
 /* Every record starts with this and a digit. A quote in a string is escaped, so no text can. */
 #define AUDIT_RECORD_START "{\"version\":"
 
-#define AUDIT_DIRECTORY "audits"
 #define AUDIT_SUFFIX ".jsonl"
 /* A log's id is its sandbox's name, this, and the time at which that sandbox was made. */
 #define AUDIT_ID_SEPARATOR '@'
