@@ -1,5 +1,4 @@
-/* One declaration for each of hutch's commands drives its parsing and its help. main.c lists them.
- */
+/* One declaration for each command drives its parsing and its help. main.c lists them. */
 #pragma once
 
 #include <limits.h>
@@ -30,8 +29,7 @@ struct command {
 	 * printed last, whatever the code.
 	 */
 	int (*run)(const struct settings *settings, struct error *err);
-	/* In its place. A failure is reported at once, and the other operands still get their turn.
-	 */
+	/* Or this, for each operand. A failure is reported at once, and the rest go on. */
 	int (*each)(const char *operand, const struct settings *settings, struct error *err);
 };
 

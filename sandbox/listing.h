@@ -29,8 +29,7 @@ struct listing {
 extern const struct option_spec listing_options[];
 extern const struct option_spec listing_one_options[];
 
-/* An entry that cannot be read is listed with an "error". With labels set, only their bearers are.
- */
+/* An entry that cannot be read is listed with an "error". The settings' labels filter them. */
 MUST_CHECK int listing_print(const struct listing *listing, const struct settings *settings,
 			     struct error *err);
 /* One entry's description, as indented JSON. */

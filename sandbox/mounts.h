@@ -16,8 +16,7 @@ extern const struct option_spec mount_options[];
 
 /* Finds their mistakes before anything slow is done, such as fetching an image. */
 MUST_CHECK int mounts_check_settings(const struct settings *settings, struct error *err);
-/* Lays the settings over a new sandbox's spec. A fork keeps its mounts, and a snapshot's are left.
- */
+/* Lays the settings over a new sandbox's spec. A fork keeps its mounts; --snapshot drops them. */
 MUST_CHECK int mounts_apply_settings(json_t *spec, const struct settings *settings,
 				     struct error *err);
 

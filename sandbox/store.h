@@ -20,8 +20,7 @@ enum entry_kind {
 	ENTRY_CACHED,
 };
 
-/* All zeroes is a closed one. The files of an open entry stay, even if another process removes it.
- */
+/* All zeroes is a closed one. An open entry's files stay, even if another process removes it. */
 struct entry {
 	enum entry_kind kind;
 	char name[NAME_MAX + 1]; /* empty while it is a draft */
@@ -75,16 +74,14 @@ MUST_CHECK int entry_replace(struct entry *entry, const char *name, struct error
 /* Replaces that very entry, and fails if its name no longer leads to it. */
 MUST_CHECK int entry_supersede(struct entry *entry, const struct entry *old, struct error *err);
 
-/* No such entry gives ENOENT. entry_find() leaves the record unread, so it finds damaged ones too.
- */
+/* No such entry gives ENOENT. entry_find() reads no record, so it finds damaged ones too. */
 MUST_CHECK int entry_open(struct entry *entry, enum entry_kind kind, const char *name,
 			  struct error *err);
 MUST_CHECK int entry_find(struct entry *entry, enum entry_kind kind, const char *name,
 			  struct error *err);
 /* 1 if its name still leads to it, and 0 if not. */
 MUST_CHECK int entry_is_published(const struct entry *entry, struct error *err);
-/* Whether a child process has published this draft under that name, which it then takes here too.
- */
+/* Whether a child process has published this draft under that name, which it then takes here. */
 bool entry_follow(struct entry *draft, const char *name);
 /* Takes its name away. The last process to close it deletes its files. */
 MUST_CHECK int entry_remove(struct entry *entry, struct error *err);
@@ -103,7 +100,6 @@ MUST_CHECK int entry_create_file(struct entry *entry, const char *file, struct e
 MUST_CHECK int entry_seal(struct entry *entry, const char *file, struct error *err);
 /* What it takes of the host's disk; 0 if it is missing. */
 uint64_t entry_file_bytes(const struct entry *entry, const char *file);
-/* Gives `to` a file that never changes again: as a hard link where it can, else as a sparse copy.
- */
+/* Gives `to` a file that never changes again: a hard link if it can, else a sparse copy. */
 MUST_CHECK int entry_share(const struct entry *from, const char *file, struct entry *to,
 			   struct error *err);

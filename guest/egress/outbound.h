@@ -1,5 +1,4 @@
-/* The guest's outgoing connections. Each connect() waits for the host's verdict, and fails with it.
- */
+/* The guest's outgoing connections. Each connect() waits for the host's verdict. */
 #pragma once
 
 #include "guest/egress/egress.h"

@@ -1,3 +1,4 @@
+/* Joins the guest's network to the host, over vsock. egress.h declares it. */
 #include <fcntl.h>
 #include <sys/socket.h>
 

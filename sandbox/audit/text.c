@@ -106,7 +106,7 @@ void audit_append_members(struct buf *out, const json_t *object)
 	}
 }
 
-/* Jansson's own writer leaves DEL as it is, and took half of the keeper's time in a build. */
+/* Jansson's own writer leaves DEL as it is, and is too slow for a record of each process. */
 void audit_append_json(struct buf *out, const json_t *value)
 {
 	if (json_is_string(value)) {

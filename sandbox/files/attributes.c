@@ -44,8 +44,7 @@ static int reply_status_of(struct request *request, int fd)
 	return 0;
 }
 
-/* An open file may have no name left, and fstat() and fchmod() do not say which handle is theirs.
- */
+/* An open file may have no name left, and fstat() and fchmod() do not name their handle. */
 static struct handle *any_handle(struct request *request, bool writable)
 {
 	struct node *node = nodes_find(&request->server->nodes, request->header.nodeid);

@@ -65,8 +65,7 @@ int op_open(struct request *request)
 
 	if (result)
 		return result;
-	/* The guest's kernel opens its own pipes and devices: the host's are none of its business.
-	 */
+	/* The guest's kernel opens pipes and devices of its own, never the host's. */
 	if (!S_ISREG(place.status.st_mode))
 		return -EACCES;
 	if (!has_room_for_handle(request))

@@ -119,8 +119,7 @@ int place_find_to_change(struct request *request, uint64_t node_id, struct place
 	if (objection)
 		return place_refuse(request, objection, place->path, EROFS);
 
-	/* Had another sandbox just removed this name, the one link counted would be a foreign one.
-	 */
+	/* Had another sandbox just removed this name, the one link counted would be foreign. */
 	AUTO_CLOSE int again = open_beneath(request->server->config.top_fd, place->path);
 	struct stat status;
 

@@ -52,8 +52,7 @@ void rules_free(struct rules *rules);
  */
 MUST_CHECK int rules_add(struct rules *rules, enum rule_kind kind, const char *glob,
 			 struct error *err);
-/* After the last rule: says where the mount's top is, in case that is inside a repository's .git.
- */
+/* After the last rule: says where the mount's top is, in case that is inside a .git. */
 void rules_set_top(struct rules *rules, const char *host_path);
 
 /* The path is relative to the top. */

@@ -1,3 +1,4 @@
+/* What a worker does around any tool. tool.h declares it. */
 #include <poll.h>
 #include <sys/signalfd.h>
 

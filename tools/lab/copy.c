@@ -1,6 +1,7 @@
 /*
- * Opening a file of the host's, or following a link, means waiting for the host, however much is
- * cached; and a counted lab's clock leaps ahead whenever it waits.
+ * Inside the lab: replaces the host's files with copies in RAM. Opening a file of the host's, or
+ * following a link, means waiting for the host, however much is cached; and a counted lab's clock
+ * leaps ahead whenever it waits.
  */
 #include <fcntl.h>
 #include <ftw.h>

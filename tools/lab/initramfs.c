@@ -34,8 +34,7 @@ static void cpio_append_padded(struct buf *archive, const void *data, size_t len
 static void cpio_add(struct buf *archive, const char *name, const struct buf *contents)
 {
 	size_t name_size = strlen(name) + 1;
-	/* Inode, mode, owner, group, links, time, size, four device numbers, name size, checksum.
-	 */
+	/* Inode, mode, uid, gid, links, time, size, four device numbers, name size, checksum. */
 	size_t fields[] = { 0, S_IFREG | 0755, 0, 0, 1, 0, contents->length, 0, 0, 0,
 			    0, name_size,      0 };
 

@@ -1,3 +1,4 @@
+/* Inside the lab: loopback, and the way to QEMU's user network. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <net/if.h>

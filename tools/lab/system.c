@@ -115,8 +115,7 @@ static int mount_next_export(struct system *system, const char *path, struct err
 
 static int step_directory(struct system *system, const char *path, struct error *err)
 {
-	/* A variable that names no possible directory is the command's problem, as it is outside.
-	 */
+	/* A variable that names no possible directory is the command's problem, as outside. */
 	make_directories(path, err);
 	return 0;
 }
