@@ -6,9 +6,12 @@
 #include "sandbox/guest_text.h"
 #include "sandbox/record.h"
 #include "sandbox/units.h"
+#include "sandbox/utf8.h"
 
 #define CELL_MAX 256
 #define GAP 2
+#define DELETE 0x7f
+#define LAST_C1_CONTROL 0x9f
 
 const struct option_spec listing_options[] = {
 	{ "json", NULL, option_switch, SETTING(json), "Print a JSON array" },
@@ -45,6 +48,27 @@ static int describe(const struct listing *listing, const char *name, json_t **de
 			return -1;
 	} while (!(is_current = entry_is_published(&entry, err)));
 	return MIN(is_current, 0);
+}
+
+/* Jansson gives whole characters, and has escaped only the controls below the space. */
+static int print_without_controls(const char *text, size_t length, void *unused)
+{
+	uint32_t point;
+
+	for (size_t at = 0, size; at < length; at += size) {
+		size = utf8_decode((const uint8_t *)text + at, length - at, &point) ?: 1;
+		if (point >= DELETE && point <= LAST_C1_CONTROL)
+			printf("\\u%04" PRIX32, point);
+		else
+			fwrite(text + at, 1, size, stdout);
+	}
+	return 0;
+}
+
+/* A description quotes its image's configuration, which is not to reach a terminal as it is. */
+static void print_json(const json_t *description, size_t flags)
+{
+	json_dump_callback(description, print_without_controls, NULL, flags);
 }
 
 static void format_cell(char cell[CELL_MAX], const struct column *column, const json_t *value)
@@ -111,7 +135,7 @@ static void print_entry(struct printer *printer, const char *name)
 		return;
 	if (printer->settings->json) {
 		fputs(printer->printed ? ",\n" : "\n", stdout);
-		json_dumpf(description, stdout, 0);
+		print_json(description, 0);
 	} else if (printer->settings->quiet) {
 		puts(name);
 	} else {
@@ -146,7 +170,7 @@ int listing_print_one(const struct listing *listing, const char *name, struct er
 
 	if (describe(listing, name, &description, err) < 0)
 		return -1;
-	json_dumpf(description, stdout, JSON_INDENT(2));
+	print_json(description, JSON_INDENT(2));
 	putchar('\n');
 	return 0;
 }

@@ -74,6 +74,15 @@ def test_configuration_keeps_only_what_is_set_and_runs_a_command(hutch):
     assert listed(hutch)["it"]["config"] == dict(Cmd=["sh"])
 
 
+def test_configuration_cannot_control_the_terminal_through_a_listing(hutch):
+    config = dict(Env=["A=\x1b[2J\x7f\x80\x9b2J\x9f\xa0\xe9\u201b"])
+    succeed(hutch, "import", "-", "it", input=new_docker_save(BASE, config=config))
+    plant(hutch, "sandboxes/box", spec=dict(config=config))
+    for command in [("image", "ls", "--json"), ("inspect", "box")]:
+        assert "\\u001B[2J\\u007F\\u0080\\u009B2J\\u009F\xa0\xe9\u201b" in hutch.check(*command)
+    assert listed(hutch)["it"]["config"] == config
+
+
 def test_tag_chooses_among_the_images_of_a_layout(hutch, tmp_path):
     layout = Layout()
     for tag in ["1", "example.test/app:2"]:
