@@ -7,7 +7,6 @@
 #include <linux/vm_sockets.h>
 
 #include "base/cleanup.h"
-#include "base/listener.h"
 #include "base/options.h"
 #include "guest/agent.h"
 #include "guest/assign.h"
@@ -15,6 +14,7 @@
 #include "guest/copy.h"
 #include "guest/diff.h"
 #include "guest/egress/egress.h"
+#include "guest/host_link.h"
 #include "guest/keyboard.h"
 #include "guest/mounts.h"
 #include "guest/preload.h"
@@ -77,31 +77,14 @@ static const struct request_kind requests[] = {
 static void accept_host(struct listener *listener)
 {
 	struct init *init = container_of(listener, struct init, listener);
-	struct sockaddr_vm peer = { 0 };
-	AUTO_CLOSE int fd = listener_accept_from(listener, 0, &peer, sizeof(peer));
+	int fd = host_link_accept(listener, 0);
 	struct error err;
 
-	/* On a kernel with vsock loopback, any user could otherwise ask for a root shell. */
-	if (fd < 0 || peer.svm_cid != VMADDR_CID_HOST)
+	if (fd < 0)
 		return;
 	wall_clock_catch_up(&init->wall_clock);
-	if (agent_serve(&init->agent, take_fd(&fd), &err) < 0)
+	if (agent_serve(&init->agent, fd, &err) < 0)
 		system_warn(&err);
-}
-
-static int listen_for_host(struct init *init, uint32_t port, struct error *err)
-{
-	const struct sockaddr_vm address = { .svm_family = AF_VSOCK,
-					     .svm_cid = VMADDR_CID_ANY,
-					     .svm_port = port };
-	AUTO_CLOSE int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0 ||
-	    listener_start(&init->listener, &init->loop, fd, accept_host) < 0)
-		return error_errno(err, "cannot listen on vsock port %u", port);
-	take_fd(&fd);
-	return 0;
 }
 
 static void restart(struct loop *loop)
@@ -192,12 +175,13 @@ static int run(int argc, char **argv, struct error *err)
 	if (getpid() != 1)
 		return error_set(err, "this is a guest's init, and runs only as PID 1");
 	if (prepare_machine(&settings, err) < 0 || loop_init(&init.loop, err) < 0 ||
-	    listen_for_host(&init, (uint32_t)settings.port, err) < 0 ||
+	    host_link_listen(&init.listener, &init.loop, (uint32_t)settings.port, accept_host,
+			     err) < 0 ||
 	    agent_init(&init.agent, &init.loop, requests, err) < 0 ||
 	    watch_for_shutdown(&init, err) < 0)
 		return -1;
 	if (settings.egress && egress_start_on_vsock(&init.loop, err) < 0)
-		fprintf(stderr, "hutch-init: %s\n", err->message);
+		system_warn(err);
 	if (settings.trace)
 		trace_prepare(&init.loop);
 	wall_clock_start(&init.wall_clock, &init.loop);
@@ -211,6 +195,6 @@ int main(int argc, char **argv)
 
 	if (run(argc, argv, &err) == 0)
 		return EXIT_SUCCESS;
-	fprintf(stderr, "hutch-init: %s\n", err.message);
+	system_warn(&err);
 	return EXIT_FAILURE;
 }

@@ -22,8 +22,8 @@ subdir('egress')
 hutch_init = executable(
   'hutch-init',
   'assign.c',
-  'dial.c',
   'diff.c',
+  'host_link.c',
   'keyboard.c',
   'main.c',
   'own_files.c',

@@ -7,7 +7,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "guest/dial.h"
+#include "guest/host_link.h"
 #include "guest/mount_protocol.h"
 #include "guest/mount_relay.h"
 
@@ -100,7 +100,7 @@ static void keep_or_remove_mounts(void)
 		const struct mount *mount = &state.mounts[i];
 		const struct mount_spec *wish = mount->in_use ? find_wish_for(mount) : NULL;
 
-		streams[i] = wish ? dial_host(wish->port) : -1;
+		streams[i] = wish ? host_link_dial(wish->port, 0, 0) : -1;
 	}
 	for (size_t i = 0; i < AGENT_MOUNTS_MAX; i++) {
 		struct mount *mount = &state.mounts[i];
@@ -126,7 +126,7 @@ static int attach(struct mount *slot, const struct mount_spec *spec, struct erro
 	if (path_make_directories(spec->path, 0755) < 0)
 		return error_errno(err, "cannot create the directory");
 
-	AUTO_CLOSE int stream_fd = dial_host(spec->port);
+	AUTO_CLOSE int stream_fd = host_link_dial(spec->port, 0, 0);
 
 	if (stream_fd < 0)
 		return error_errno(err, "cannot reach the host's port %u", spec->port);

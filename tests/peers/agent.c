@@ -8,7 +8,7 @@
 #include "base/unix_socket.h"
 #include "guest/agent.h"
 #include "guest/copy.h"
-#include "guest/dial.h"
+#include "guest/host_link.h"
 #include "guest/mounts.h"
 
 /* Only those that leave the machine alone, given a mount namespace. */
@@ -22,7 +22,7 @@ static const struct request_kind requests[] = {
 static struct agent agent;
 
 /* The host's ports are sockets in the working directory, as the monitor has them. */
-int dial_host(uint32_t port)
+int host_link_dial(uint32_t port, int flags, uint64_t window)
 {
 	char path[32];
 
