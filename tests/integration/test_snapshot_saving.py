@@ -74,10 +74,16 @@ def test_save_goes_through_links_and_keeps_the_mode_of_what_it_replaces(spawn_ba
     assert inside.state.is_symlink() and inside.memory.stat().st_mode & 0o777 == 0o600
 
 
-def test_save_beyond_the_file_size_limit_is_refused_and_does_not_end_the_monitor(bare, snapshots):
-    resource.prlimit(boot(bare).pid, resource.RLIMIT_FSIZE, (MIB, MIB))
-    body = snapshots("a").create_body(live=True)
+@pytest.mark.parametrize("file, limit", [("memory", MIB), ("state", 100)])
+def test_save_beyond_the_file_size_limit_is_refused_and_does_not_end_the_monitor(
+        bare, snapshots, file, limit):
+    resource.prlimit(boot(bare).pid, resource.RLIMIT_FSIZE, (limit, limit))
+    body = snapshots("a").create_body(live=file == "memory")
+    if file == "state":
+        bare.patch("/vm", {"state": "Paused"})
+        del body["mem_file_path"]
     assert "File too large" in bare.request("PUT", "/snapshot/create", body).fault
+    bare.patch("/vm", {"state": "Resumed"})
     assert seed_of(bare) == 1
 
 

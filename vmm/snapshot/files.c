@@ -167,6 +167,8 @@ static int write_memory(const struct snapshot_files *files, enum snapshot_type t
 int snapshot_files_write(const struct snapshot_files *files, const struct snapshot_target *target,
 			 const struct snapshot_contents *contents, struct error *err)
 {
+	if (check_size_limit(contents->state.length, err) < 0)
+		return error_prefix(err, "cannot write state file %s", target->state_path);
 	if (fd_write_all(files->state.fd, contents->state.data, contents->state.length) < 0 ||
 	    fsync(files->state.fd) < 0)
 		return error_errno(err, "cannot write state file %s", target->state_path);
