@@ -1,5 +1,7 @@
 """Scripts for the driver in guest.c."""
 
+from base64 import b64decode
+
 from fuzz.seeds import damage, metadata, pack, steps
 
 RUN_ONCE, SAVE = b"\4", b"\6"
@@ -99,6 +101,10 @@ def net():
     yield "no-features", steps(b"\2", start(0xffffffff), submit(RX, room=20, copies=9), script[2],
                                script[5], submit(TX, frame(metadata.ARP)))
     yield "activation-fails", steps(b"\xff", start())
+    yield "saved-position-in-a-queue-that-is-not-ready", b64decode(
+        "Agp+fgoAAAAAfn4KAAAAAAAKfn4KAQERABAAAAAAAAAAAAAAAAAAACIAEAAAAAAAAAIA/wIC/wICAggGAAEI"
+        "AAYEAAEAAAYAAAp+fgoECn5+CgcAAGxkCn5+CgQKfn4KBn4KfgoIAgkAZAcAAJwACn5+BAoKfn4KAAAAAAEG"
+        "AACp/n4KBegD")
 
 
 def vsock():
