@@ -1,25 +1,14 @@
 #include "api/flags.h"
 
-#include <ctype.h>
+#include <assert.h>
 
 #include "base/log.h"
 #include "base/options.h"
 #include "base/text.h"
 
-#define ID_LENGTH_MAX (MEMBER_SIZE(struct log_settings, instance_id) - 1)
 #define PAYLOAD_MAX_DEFAULT 51200
 
-static int option_id(void *field, const char *value, struct error *err)
-{
-	size_t length = 0;
-
-	while (isalnum((unsigned char)value[length]) || value[length] == '-')
-		length++;
-	if (!length || length > ID_LENGTH_MAX || value[length])
-		return error_set(err, "'%s' is not 1 to %zu letters, digits and hyphens", value,
-				 ID_LENGTH_MAX);
-	return option_string(field, value, err);
-}
+static_assert(OPTION_ID_MAX < MEMBER_SIZE(struct log_settings, instance_id), "the log has the id");
 
 static int option_nonempty(void *field, const char *value, struct error *err)
 {

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/formats/json_text.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define KEY_QUOTED_MAX 64
 #define BLANKS " \t\r\n"
@@ -190,37 +191,13 @@ json_t *json_read_file(const char *kind, const char *path, size_t size_max, stru
 	return json;
 }
 
-/* The length of the UTF-8 sequence that the text starts with, or 0 if it does not start with one.
- */
-static size_t sequence_length(const uint8_t *text)
-{
-	static const uint32_t shortest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-
-	if (text[0] < 0x80)
-		return 1;
-	if (text[0] < 0xc0 || text[0] >= 0xf8)
-		return 0;
-
-	size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-	uint32_t code = text[0] & (0x7fU >> length);
-
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-
-	bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-
-	return code >= shortest[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 json_t *json_from_text(const char *text)
 {
 	AUTO_BUF struct buf clean = { 0 };
 
-	while (*text) {
-		size_t length = sequence_length((const uint8_t *)text);
+	for (const char *end = strchr(text, '\0'); text < end;) {
+		uint32_t point;
+		size_t length = utf8_decode((const uint8_t *)text, (size_t)(end - text), &point);
 
 		if (length)
 			buf_append(&clean, text, length);

@@ -36,6 +36,7 @@ base_dep = declare_dependency(
     'staged_file.c',
     'text.c',
     'unix_socket.c',
+    'utf8.c',
     include_directories: root,
   ),
   dependencies: dependency('threads'),

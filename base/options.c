@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 
+#define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-"
 #define HELP_COLUMN 32
 
 struct parser {
@@ -25,6 +26,16 @@ int option_string(void *field, const char *value, struct error *err)
 {
 	*(const char **)field = value;
 	return 0;
+}
+
+int option_id(void *field, const char *value, struct error *err)
+{
+	size_t length = strspn(value, ID_CHARACTERS);
+
+	if (!length || length > OPTION_ID_MAX || value[length])
+		return error_set(err, "'%s' is not 1 to %d letters, digits and hyphens", value,
+				 OPTION_ID_MAX);
+	return option_string(field, value, err);
 }
 
 int option_u64(void *field, const char *value, struct error *err)

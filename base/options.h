@@ -11,8 +11,11 @@
 /* Stores an option's value, which is NULL for a switch. The error need not name the option. */
 typedef int option_setter(void *field, const char *value, struct error *err);
 
+#define OPTION_ID_MAX 64
+
 option_setter option_switch; /* bool */
 option_setter option_string; /* const char * */
+option_setter option_id;     /* const char *: a machine's id, which is the same to its jailer */
 option_setter option_u64;    /* uint64_t */
 option_setter option_list;   /* struct option_list */
 

@@ -8,20 +8,8 @@
 #include "base/text.h"
 #include "jailer/beneath.h"
 
-#define ID_LENGTH_MAX 64
-#define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-"
 /* To the kernel this id means "no change", which would leave the monitor as root. */
 #define NO_OWNER UINT32_MAX
-
-static int set_id(void *field, const char *value, struct error *err)
-{
-	size_t length = strlen(value);
-
-	if (length < 1 || length > ID_LENGTH_MAX || strspn(value, ID_CHARACTERS) != length)
-		return error_set(err, "'%s' is not 1 to %d letters, digits and hyphens", value,
-				 ID_LENGTH_MAX);
-	return option_string(field, value, err);
-}
 
 static int set_number(uint32_t *field, const char *value, uint32_t min, uint32_t max,
 		      struct error *err)
@@ -139,7 +127,8 @@ static int add_read_only_bind(void *field, const char *value, struct error *err)
 #define FIELD(member) offsetof(struct config, member)
 
 static const struct option_spec options[] = {
-	{ "id", "ID", set_id, FIELD(id), "Name of the jail and of the microVM", OPTION_REQUIRED },
+	{ "id", "ID", option_id, FIELD(id), "Name of the jail and of the microVM",
+	  OPTION_REQUIRED },
 	{ "exec-file", "PATH", set_exec_file, FIELD(exec_file), "The static program to run",
 	  OPTION_REQUIRED },
 	{ "uid", "N", set_owner, FIELD(uid), "User to run it as" },

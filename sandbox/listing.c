@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/record.h"
 #include "sandbox/units.h"
-#include "sandbox/utf8.h"
 
 #define CELL_MAX 256
 #define GAP 2

@@ -100,7 +100,6 @@ sandbox_dep = declare_dependency(
     'session.c',
     'store.c',
     'units.c',
-    'utf8.c',
     arch / 'host.c',
     dependencies: sandbox_deps,
   ),

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "sandbox/utf8.h"
+#include "base/utf8.h"
 
 #define RAW_BYTE_BASE 0xef00
 #define DELETE 0x7f

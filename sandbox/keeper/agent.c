@@ -94,9 +94,7 @@ static int await_answer(struct monitor *monitor, int fd, struct error *err)
 		return 0;
 	if (frame.type != AGENT_FAILED || frame.length < FRAME_WORD)
 		return error_set(err, "the guest's agent sent a bad frame of type %u", frame.type);
-	return error_set(err, "%s",
-			 guest_text(text, sizeof(text), frame.payload + FRAME_WORD,
-				    frame.length - FRAME_WORD));
+	return error_set(err, "%s", guest_text_of_failure(text, sizeof(text), &frame));
 }
 
 int agent_call(struct machine *machine, enum agent_frame type, const struct buf *payload,

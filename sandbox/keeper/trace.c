@@ -59,13 +59,11 @@ static void give_up(const char *reason)
 
 static void refused(const struct frame *frame)
 {
-	size_t skipped = MIN(frame->length, FRAME_WORD);
 	char text[256];
 	struct error reason;
 
-	error_format(
-		&reason, ERROR_PLAIN, "in the guest: %s",
-		guest_text(text, sizeof(text), frame->payload + skipped, frame->length - skipped));
+	error_format(&reason, ERROR_PLAIN, "in the guest: %s",
+		     guest_text_of_failure(text, sizeof(text), frame));
 	give_up(reason.message);
 }
 

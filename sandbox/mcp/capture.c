@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "sandbox/mcp/encoding.h"
-#include "sandbox/utf8.h"
 
 void capture_add(struct capture *capture, const void *data, size_t length)
 {

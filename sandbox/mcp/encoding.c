@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sandbox/utf8.h"
+#include "base/utf8.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
 

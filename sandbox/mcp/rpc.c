@@ -62,16 +62,9 @@ json_t *rpc_error(const struct rpc_caller *caller, enum rpc_code code, const cha
 	return error_with(caller->id, code, text, NULL);
 }
 
-static int append(const char *data, size_t length, void *out)
-{
-	buf_append(out, data, length);
-	return 0;
-}
-
 void rpc_write(struct buf *out, json_t *message)
 {
-	if (!message || json_dump_callback(message, append, out, JSON_COMPACT) < 0)
-		out->failed = true;
+	json_text_append(out, message, JSON_COMPACT);
 	buf_append(out, "\n", 1);
 	json_decref(message);
 }

@@ -7,12 +7,12 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sandbox/command.h"
 #include "sandbox/execute.h"
 #include "sandbox/mcp/encoding.h"
 #include "sandbox/mcp/tool.h"
 #include "sandbox/record.h"
-#include "sandbox/utf8.h"
 
 #define SHELL "/bin/sh"
 #define NUMBER_SIZE sizeof("18446744073709551615")

@@ -70,7 +70,7 @@ TARGETS = {
     "importer": Target(importer.seeds, "sandbox/image/importer/*.c -sandbox/image/*/main.c"),
     "mcp": Target(mcp.seeds, "sandbox/mcp/rpc.c sandbox/mcp/methods.c sandbox/mcp/calls.c "
                              "sandbox/mcp/parameters.c sandbox/mcp/encoding.c "
-                             "sandbox/mcp/capture.c sandbox/utf8.c"),
+                             "sandbox/mcp/capture.c base/utf8.c"),
 }
 if platform.machine() != "x86_64":
     del TARGETS["boot_x86"], TARGETS["state"]

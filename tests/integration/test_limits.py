@@ -255,9 +255,9 @@ CASES = {
         VMM, "--no-api", "--config-file", it.file(n))),
     "endless config file": ("CONFIG_FILE_MAX", "limit of 1048576", lambda it, n: it.program(
         VMM, "--no-api", "--config-file", "/dev/zero")),
-    "machine's id": ("config.c:ID_LENGTH_MAX", "1 to 64", lambda it, n: it.program(
+    "machine's id": ("OPTION_ID_MAX", "1 to 64", lambda it, n: it.program(
         VMM, "--id", "x" * n)),
-    "jail's id": ("config.c:ID_LENGTH_MAX", "1 to 64", lambda it, n: it.program(
+    "jail's id": ("OPTION_ID_MAX", "1 to 64", lambda it, n: it.program(
         BUILD / "hutch-jailer", "--id", "x" * n)),
     "device's id": ("DEVICE_ID_SIZE - 1", "127", lambda it, n: it.api(drive("x" * n))),
     "layered disk": ("LAYER_DISK_SIZE_MAX", "4 TiB", lambda it, n: it.api(

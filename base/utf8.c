@@ -1,4 +1,4 @@
-#include "sandbox/utf8.h"
+#include "base/utf8.h"
 
 #define CHARACTER_MAX 4
 
