@@ -7,6 +7,7 @@
 #include "api/flags.h"
 #include "api/monitor.h"
 
-/* Confines the process, boots the config file if there is one, and serves until the machine ends.
+/*
+ * Confines the process, boots the config file if there is one, and serves until the machine ends.
  */
 MUST_CHECK int control_run(struct monitor *monitor, const struct flags *flags, struct error *err);

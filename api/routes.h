@@ -1,4 +1,5 @@
-/* What each request means. api/openapi.yaml says the same to people, and a test compares the two.
+/*
+ * What each request means. api/openapi.yaml says the same to people, and a test compares the two.
  */
 #pragma once
 

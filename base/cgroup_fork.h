@@ -2,7 +2,8 @@
 
 #include <sys/types.h>
 
-/* As fork(), but the child starts in the version 2 cgroup whose directory this is, unless it is -1.
+/*
+ * As fork(), but the child starts in the version 2 cgroup whose directory this is, unless it is -1.
  */
 pid_t cgroup_fork(int cgroup_fd);
 /* The same, but it is a child of this process's parent. */

@@ -9,7 +9,8 @@ struct initrd_rules {
 	bool for_linux; /* any other kernel may have a format of its own */
 };
 
-/* Loads the file as high as it fits, at a page boundary. Refuses one that is foreign or cut short.
+/*
+ * Loads the file as high as it fits, at a page boundary. Refuses one that is foreign or cut short.
  */
 MUST_CHECK int initrd_load(const struct guest_mem *mem, int fd, const struct initrd_rules *rules,
 			   struct guest_region *initrd, struct error *err);

@@ -37,7 +37,8 @@ MUST_CHECK struct virtio_dev *balloon_open(const struct balloon_config *config, 
 MUST_CHECK int balloon_resize(struct virtio_dev *dev, uint32_t amount_mib, struct error *err);
 /* Neither the old interval nor the new one is 0. Asks the guest for statistics at once. */
 void balloon_set_stats_interval(struct virtio_dev *dev, uint16_t interval_s);
-/* The guest holds on to what it has hinted until the run is ended: by itself, or by the next call.
+/*
+ * The guest holds on to what it has hinted until the run is ended: by itself, or by the next call.
  */
 MUST_CHECK int balloon_start_hinting(struct virtio_dev *dev, bool ends_itself, struct error *err);
 MUST_CHECK int balloon_end_hinting(struct virtio_dev *dev, struct error *err);

@@ -26,7 +26,8 @@ void mmds_link_close(struct mmds_link *link);
 MUST_CHECK bool mmds_link_divert(struct mmds_link *link, struct iov_cursor *frame,
 				 size_t checksum_offset, uint64_t now_ns, struct iovec *start);
 
-/* A frame for the guest, of length 0 if there is none. Like `start`, it lasts until the next call.
+/*
+ * A frame for the guest, of length 0 if there is none. Like `start`, it lasts until the next call.
  */
 struct iovec mmds_link_next_frame(struct mmds_link *link, uint64_t now_ns);
 /* After it has had none: when it will next have one unprompted, or UINT64_MAX. */

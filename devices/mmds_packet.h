@@ -45,7 +45,8 @@ enum mmds_packet_kind {
  */
 bool mmds_packet_is_for(uint32_t address, const uint8_t *start, size_t length,
 			size_t checksum_offset);
-/* Checksums are not verified: no wire has been crossed, and a guest may leave them to its device.
+/*
+ * Checksums are not verified: no wire has been crossed, and a guest may leave them to its device.
  */
 enum mmds_packet_kind mmds_packet_parse(uint32_t address, const uint8_t *frame, size_t length,
 					struct mmds_flow *flow, struct mmds_segment *segment);

@@ -36,7 +36,8 @@ struct virtio_ops {
 	 * The device stays active, and each of its queues is notified later. Optional.
 	 */
 	void (*drain)(struct virtio_dev *dev);
-	/* The machine goes on after a pause or a load. Only while the device is active. Optional.
+	/*
+	 * The machine goes on after a pause or a load. Only while the device is active. Optional.
 	 */
 	void (*resumed)(struct virtio_dev *dev);
 	/*

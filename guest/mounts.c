@@ -193,7 +193,8 @@ int mounts_serve(struct request *request, struct error *err)
 {
 	if (state.busy)
 		return error_set(err, "an earlier one is still under way");
-	/* A detached thread takes the C library's locks as it ends, which a new command would copy.
+	/*
+	 * A detached thread takes the C library's locks as it ends, which a new command would copy.
 	 */
 	if (state.started)
 		pthread_join(state.thread, NULL);

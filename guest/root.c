@@ -161,7 +161,8 @@ int root_seal(struct error *err)
 	if (disk_fd < 0 ||
 	    (fchdir(disk_fd) == 0 && mount(NULL, ".", NULL, MS_REMOUNT | MS_RDONLY, NULL) == 0))
 		return 0;
-	/* Something still has a file open for writing. Freezing empties the journal all the same.
+	/*
+	 * Something still has a file open for writing. Freezing empties the journal all the same.
 	 */
 	return ioctl(disk_fd, FIFREEZE, 0) < 0 ? error_errno(err, "cannot close the disk") : 0;
 }

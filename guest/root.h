@@ -21,6 +21,7 @@ struct root_layers {
 
 extern struct root_layers root_layers;
 
-/* Writes everything out, and leaves a journal with nothing to replay. Nothing may write after it.
+/*
+ * Writes everything out, and leaves a journal with nothing to replay. Nothing may write after it.
  */
 MUST_CHECK int root_seal(struct error *err);

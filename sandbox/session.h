@@ -45,7 +45,8 @@ MUST_CHECK int session_dial(struct session *session, struct error *err);
 
 /* For when the connection is readable and no request is under way. False at its end. */
 bool session_take_event(struct session *session);
-/* After losing the agent: if that was because the sandbox has ended, replaces the error with why.
+/*
+ * After losing the agent: if that was because the sandbox has ended, replaces the error with why.
  */
 void session_explain_loss(struct session *session, struct error *err);
 /* The exit code for any of these failures. It clears the error if that was only a signal. */

@@ -59,6 +59,7 @@ void ram_mark_dirty(struct ram *ram, const uint64_t *bitmap);
 void ram_find_resident(const struct ram *ram, uint64_t first_page, size_t count, uint8_t *resident);
 bool ram_is_zero(const uint8_t *bytes, size_t length);
 
-/* Appends a JSON array, in the form of the Uffd handshake, that says where each region is mapped.
+/*
+ * Appends a JSON array, in the form of the Uffd handshake, that says where each region is mapped.
  */
 void ram_describe(const struct ram *ram, struct buf *json);

@@ -76,7 +76,8 @@ static int check_whole(const struct image *image, uint64_t pe_offset, struct err
 	return 0;
 }
 
-/* With no stub, all that shows is whether the file reaches the entry, which is after Linux's text.
+/*
+ * With no stub, all that shows is whether the file reaches the entry, which is after Linux's text.
  */
 static int check_entry(const struct image *image, const struct image_header *header,
 		       struct error *err)

@@ -1,4 +1,5 @@
-/* What firmware would tell a kernel about the machine. Each table is built for its fixed address.
+/*
+ * What firmware would tell a kernel about the machine. Each table is built for its fixed address.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* What a keeper gives up before it reads a byte from its guest. docs/security.md says what is left.
+/*
+ * What a keeper gives up before it reads a byte from its guest. docs/security.md says what is left.
  */
 #pragma once
 

@@ -6,7 +6,8 @@
 /* The monitor must have ended. Returns whether that was only because the guest shut down. */
 bool explain_end(const struct machine *machine, struct error *err);
 
-/* After a failure: if the guest or the monitor has died, these replace the error. They return -1.
+/*
+ * After a failure: if the guest or the monitor has died, these replace the error. They return -1.
  */
 int explain_loss(struct machine *machine, struct error *err);
 int explain_failed_request(struct machine *machine, struct error *err);

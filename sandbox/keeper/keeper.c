@@ -89,7 +89,8 @@ static int watch_signals(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
-/* Nobody who waits for the end of the caller's output, or to unmount its directory, waits for this.
+/*
+ * Nobody who waits for the end of the caller's output, or to unmount its directory, waits for this.
  */
 static int leave_caller(int kept_fd, int other_kept_fd, struct error *err)
 {
@@ -146,7 +147,8 @@ static int claim(struct keeper *keeper, const struct keeper_plan *plan, struct e
 	return plan->name ? entry_publish(sandbox, plan->name, err) : entry_write(sandbox, err);
 }
 
-/* Where files are memory, what a monitor has written stays charged to it for as long as they last.
+/*
+ * Where files are memory, what a monitor has written stays charged to it for as long as they last.
  */
 static bool store_may_be_in_memory(const struct keeper *keeper)
 {
@@ -292,7 +294,8 @@ static void clear_up(struct keeper *keeper, bool remove, const struct error *rea
 		(void)!keeper_set_state(keeper, "stopped", &ignored);
 }
 
-/* The kernel takes longer to free a dead machine than all the rest, and `hutch run` need not wait.
+/*
+ * The kernel takes longer to free a dead machine than all the rest, and `hutch run` need not wait.
  */
 static void vanish(struct keeper *keeper, const struct ending *ending)
 {

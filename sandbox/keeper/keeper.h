@@ -11,7 +11,8 @@
 #include "sandbox/audit/trail.h"
 #include "sandbox/keeper/machine.h"
 
-/* The first lets the guest shut down, once what is under way is done. The second waits for nothing.
+/*
+ * The first lets the guest shut down, once what is under way is done. The second waits for nothing.
  */
 #define KEEPER_STOP_SIGNAL SIGTERM
 #define KEEPER_KILL_SIGNAL SIGQUIT

@@ -233,7 +233,8 @@ static int lend_new_file(struct jail *jail, struct entry *draft, const char *fil
 							 jail_lend(jail, draft, file, name, err);
 }
 
-/* The monitor fills in files that are the draft's already, so no name that it could change counts.
+/*
+ * The monitor fills in files that are the draft's already, so no name that it could change counts.
  */
 static int write_snapshot(struct machine *machine, struct entry *draft, struct error *err)
 {

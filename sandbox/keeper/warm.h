@@ -3,6 +3,7 @@
 
 #include "sandbox/keeper/machine.h"
 
-/* The sandbox has its image and no disk. Whatever is wrong with the cache, it falls back to a boot.
+/*
+ * The sandbox has its image and no disk. Whatever is wrong with the cache, it falls back to a boot.
  */
 MUST_CHECK int warm_start(struct machine *machine, struct error *err);

@@ -1,4 +1,5 @@
-/* Commands that move data between a physical address and a drive, a network or the entropy source.
+/*
+ * Commands that move data between a physical address and a drive, a network or the entropy source.
  */
 #include <linux/virtio_blk.h>
 

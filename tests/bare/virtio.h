@@ -42,7 +42,8 @@ struct device {
 	struct queue queues[QUEUES_MAX];
 };
 
-/* The steps that bring a device up, in order. Of the first 32 features, those on offer are taken.
+/*
+ * The steps that bring a device up, in order. Of the first 32 features, those on offer are taken.
  */
 volatile uint32_t *virtio_find(uint32_t id, uint64_t nth);
 uint32_t virtio_negotiate(volatile uint32_t *registers, uint32_t features);
@@ -51,7 +52,8 @@ volatile uint32_t *virtio_add_queue(volatile uint32_t *registers, uint16_t numbe
 				    const struct vring *ring);
 void virtio_start(volatile uint32_t *registers);
 
-/* The Nth device with this id. The first call for a device brings it up, with no optional feature.
+/*
+ * The Nth device with this id. The first call for a device brings it up, with no optional feature.
  */
 struct device *virtio_device(uint32_t id, uint64_t nth, unsigned int queue_count);
 /* The same, with these of the first 32 features. */

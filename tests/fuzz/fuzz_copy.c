@@ -1,4 +1,5 @@
-/* `hutch cp`, against an agent whose frames are the steps. Nothing may change outside its target.
+/*
+ * `hutch cp`, against an agent whose frames are the steps. Nothing may change outside its target.
  */
 #include <sys/socket.h>
 #include <sys/stat.h>

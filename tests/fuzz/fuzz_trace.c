@@ -1,4 +1,5 @@
-/* The keeper's end of the guest's reports. Each step is a move of the guest's, or of the keeper's.
+/*
+ * The keeper's end of the guest's reports. Each step is a move of the guest's, or of the keeper's.
  */
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -88,7 +88,8 @@ TEST_EACH(test_iasl_disassembles_and_recompiles_every_table_without_complaint,
 	save_tables(&platforms[_i]);
 
 	AUTO_BUF struct buf read = rig_output_of("iasl -d XSDT FACP APIC DSDT 2>&1 && cat *.dsl");
-	/* Firecracker's id for VMGenID, which guests look for, does not end in hexadecimal digits.
+	/*
+	 * Firecracker's id for VMGenID, which guests look for, does not end in hexadecimal digits.
 	 */
 	AUTO_BUF struct buf built = rig_output_of("sed -i s/VMGENCTR/VMGE0000/ DSDT.dsl && "
 						  "for t in *.dsl; do iasl $t 2>&1 || exit; done");

@@ -416,7 +416,8 @@ static void say_garbage(struct client *client, uint64_t *seed)
 			  memcmp(frame + DESTINATION, "\xa9\xfe\xa9\xfe", 4) != 0);
 }
 
-/* Follows the service's numbers, so that the garbage reaches deep, and dials again after a reset.
+/*
+ * Follows the service's numbers, so that the garbage reaches deep, and dials again after a reset.
  */
 static void follow(struct client *client)
 {

@@ -1,4 +1,5 @@
-/* Firecracker's Uffd back end: another process supplies each page of RAM when it is first touched.
+/*
+ * Firecracker's Uffd back end: another process supplies each page of RAM when it is first touched.
  */
 #pragma once
 

@@ -64,7 +64,8 @@ int writer_start(struct writer *writer, struct loop *loop, struct error *err)
 	if (writer->failure == MAP_FAILED)
 		return error_errno(err, "cannot share a page with the snapshot's writer");
 
-	/* With copies of the descriptors, it would keep open each connection that the guest ends.
+	/*
+	 * With copies of the descriptors, it would keep open each connection that the guest ends.
 	 */
 	writer->pid = (pid_t)syscall(SYS_clone, CLONE_FILES | CLONE_PIDFD, NULL, &pid_fd, 0, 0);
 	if (writer->pid == 0)
