@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from bench import audit, boots, datapath, egress, memory, mounts, sandboxes, snapshots, starts
+from bench import audit, boots, datapath, egress, idle, memory, mounts, sandboxes, snapshots, starts
 from bench.growth import OF_GROWTH
 from bench.model import Case, Figure, Measure, Target, on_each
 from bench.monitors import FIRECRACKER, HUTCH, QEMU_MICROVM, QEMU_STRIPPED
@@ -109,6 +109,11 @@ OF_SANDBOXES = (
              Case("fork of 8, each", partial(sandboxes.fork_per_child, 8))),
             Figure("sandbox", "hutch, from start to exit", "ms",
                    (Target(0.2, "run, cold"), Target(15)))),
+    Measure(LAB_SLOW, (Case("hutch", idle.costs),),
+            Figure("idle", "Private memory of an idle warm Linux clone", "KiB", (Target(8192),)),
+            Figure("idle-pss", "Pss of all of that sandbox's processes", "KiB"),
+            Figure("idle-cpu", "Their CPU time", "µs/s"),
+            Figure("idle-runs", "How often their threads run", "1/s")),
     Measure(COUNTED, (Case("audited", partial(audit.build_time, True)),
                       Case("not audited", partial(audit.build_time, False))),
             Figure("audit", f"Time for a build of {audit.PROCESSES} processes", "ms",
