@@ -137,11 +137,12 @@ static const struct state_field vsock_state[] = {
 static int vsock_loaded(struct virtio_dev *dev, struct error *err)
 {
 	struct vsock *vsock = to_vsock(dev);
+	const struct virtq *events = &dev->queues[QUEUE_EVENT];
 
-	if (vsock->awaited_buffers > VIRTQ_SIZE_MAX)
-		return error_set(err, "it waits for more event buffers than a queue holds");
+	if (vsock->awaited_buffers > (events->ready ? events->size : 0))
+		return error_set(err, "it waits for more event buffers than its queue holds");
 	/* An event that is still unacknowledged serves again: no connection has opened since. */
-	vsock->owes_reset = dev->queues[QUEUE_EVENT].ready && !vsock->awaited_buffers;
+	vsock->owes_reset = events->ready && !vsock->awaited_buffers;
 	vsock->mux.held = vsock->owes_reset || vsock->awaited_buffers;
 	vsock_mux_loaded(&vsock->mux);
 	return 0;

@@ -427,6 +427,28 @@ TEST_EACH(test_vsock_restored_again_before_the_acknowledgement_is_seen, 2)
 }
 END_TEST
 
+/* The wait would never end, and until it does the guest is sent nothing. */
+TEST_EACH(test_vsock_cannot_be_loaded_waiting_for_more_buffers_than_its_queue_holds, 2)
+{
+	AUTO_BUF struct buf state = { 0 };
+	struct virtq *events;
+
+	start_with_events();
+	restore();
+	events = &driver->mmio.dev->queues[EVENT];
+	if (_i)
+		events->size = EVENT_BUFFERS / 2;
+	else
+		virtq_reset(events);
+	virtio_mmio_save(&driver->mmio, &state);
+	driver_write(driver, VIRTIO_MMIO_STATUS, 0);
+
+	struct state_reader saved = { state.data, state.length };
+
+	assert_refused(virtio_mmio_load(&driver->mmio, saved, &err), "more event buffers");
+}
+END_TEST
+
 TEST(test_vsock_packet_left_in_a_snapshot_is_taken_and_gets_rst)
 {
 	struct stream stream = { .host_port = PORT, .guest_port = 7 };
