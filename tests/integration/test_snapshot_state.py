@@ -25,6 +25,9 @@ CURRENT_VERSION = 2
 TRANSPORT, COMMON = (StateFile.VIRTIO, 1), (StateFile.VIRTIO, 2)
 QUEUE = (*COMMON, 4)
 
+MSR_EFER, EFER_SVME = 0xc0000080, 1 << 12
+SREGS_EFER = 33  # among the 64-bit words of a struct kvm_sregs
+
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
@@ -168,6 +171,24 @@ def test_hidden_features_cannot_come_in_under_another_subleaf(saved, changed, mo
     state.records.set((StateFile.ARCH, 2, 1), shadow + entries)
     state.write(changed.state)
     assert f"CPUID leaf {leaf:#x} starts at subleaf 9" in changed.refusal(monitor)
+
+
+@pytest.mark.x86_64
+def test_nested_virtualisation_cannot_be_switched_on_in_the_registers(saved, changed, monitor):
+    state = StateFile(saved.state)
+    memoryview(state.records.get(StateFile.ARCH, 2, 4)).cast("Q")[SREGS_EFER] |= EFER_SVME
+    state.write(changed.state)
+    assert "vCPU 0: its EFER enables nested virtualisation" in changed.refusal(monitor)
+
+
+@pytest.mark.x86_64
+@pytest.mark.parametrize("index", [MSR_EFER, 0x480, 0xc0010200], ids=["EFER", "VMX", "counter"])
+def test_hidden_features_cannot_come_in_by_an_msr(saved, changed, monitor, index):
+    state = StateFile(saved.state)
+    efer = memoryview(state.records.get(StateFile.ARCH, 2, 4)).cast("Q")[SREGS_EFER]
+    state.records.get(StateFile.ARCH, 2, 9).extend(struct.pack("<I4xQ", index, efer | EFER_SVME))
+    state.write(changed.state)
+    assert f"MSR {index:#x} has no place in a snapshot" in changed.refusal(monitor)
 
 
 @pytest.mark.x86_64

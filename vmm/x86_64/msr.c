@@ -33,7 +33,7 @@ struct msr_range {
 	uint32_t first, last;
 };
 
-/* KVM lists these, but they belong to features that the guest is never shown. */
+/* These belong to features that the guest is never shown. KVM lists most of them all the same. */
 static const struct msr_range hidden[] = {
 	{ 0xc1, 0xc8 },		    /* performance counters, */
 	{ 0x186, 0x197 },	    /* what they count, */
@@ -42,6 +42,7 @@ static const struct msr_range hidden[] = {
 	{ 0x600, 0x600 },	    /* its buffer */
 	{ 0x480, 0x492 },	    /* VMX */
 	{ 0x40000000, 0x400001ff }, /* Hyper-V */
+	{ 0xc0000080, 0xc0000080 }, /* SVM's switch, in EFER, which is saved among the `sregs` */
 	{ 0xc0000104, 0xc0000104 }, /* SVM's TSC ratio */
 	{ 0xc0000300, 0xc0000303 }, /* AMD's performance counters, in three places */
 	{ 0xc0010000, 0xc0010007 },
@@ -143,7 +144,7 @@ int msrs_load(const struct msr_list *list, int vcpu_fd, struct error *err)
 
 	for (uint32_t i = 0; i < list->count; i++)
 		if (is_hidden(list->entries[i].index))
-			return error_set(err, "MSR %#x is not one that a guest has",
+			return error_set(err, "MSR %#x has no place in a snapshot",
 					 list->entries[i].index);
 	while (rest.count) {
 		int done = kvm_call(vcpu_fd, KVM_SET_MSRS, &rest, err);

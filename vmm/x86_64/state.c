@@ -1,6 +1,6 @@
 /*
  * KVM's part of a snapshot. The structures are the kernel's ABI and are stored as they are. KVM
- * checks each as it is set, no less strictly than it checks the guest's own instructions.
+ * checks each as it is set, but lets a monitor turn on features that the guest itself could not.
  */
 #include "base/clock.h"
 #include "vmm/arch.h"
@@ -13,6 +13,8 @@
 /* KVM too takes frequencies this close for the same, as calibration differs by that much. */
 #define TSC_TOLERANCE_PPM 250
 #define TSC_FAR_AWAY BIT(48)
+
+#define EFER_SVM_ENABLE BIT(12)
 
 enum {
 	RECORD_PLATFORM = 1,
@@ -183,14 +185,23 @@ static int load_msrs(const struct vcpu *vcpu, struct msr_list *msrs, const struc
 	return msrs_load(msrs, vcpu->fd, err);
 }
 
+static int vet_features(struct vcpu_state *state, struct cpuid *available, struct error *err)
+{
+	/* This bit alone lets a guest use SVM, and only a recent KVM holds it against the CPUID. */
+	if (state->sregs.efer & EFER_SVM_ENABLE)
+		return error_set(err, "its EFER enables nested virtualisation");
+	if (cpuid_check_order(&state->cpuid, err) < 0 ||
+	    cpu_features_check(&state->cpuid, available, err) < 0)
+		return -1;
+	cpuid_hide(&state->cpuid);
+	return 0;
+}
+
 static int load_vcpu(const struct vcpu *vcpu, struct vcpu_state *state, struct restore *restore,
 		     struct error *err)
 {
-	if (cpuid_check_order(&state->cpuid, err) < 0 ||
-	    cpu_features_check(&state->cpuid, &restore->available, err) < 0)
-		return -1;
-	cpuid_hide(&state->cpuid);
-	if (set_tsc_frequency(vcpu->fd, restore->platform.tsc_khz, &state->cpuid, err) < 0 ||
+	if (vet_features(state, &restore->available, err) < 0 ||
+	    set_tsc_frequency(vcpu->fd, restore->platform.tsc_khz, &state->cpuid, err) < 0 ||
 	    kvm_call(vcpu->fd, KVM_SET_CPUID2, &state->cpuid, err) < 0)
 		return -1;
 	ARRAY_FOR_EACH(part, parts)
