@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 #if __BYTE_ORDER != __LITTLE_ENDIAN
 #error "integers of any width are copied by their low bytes"
 #endif
@@ -122,11 +124,25 @@ static int load_bytes(const struct state_field *field, char *object, struct stat
 	return 0;
 }
 
+static bool is_utf8(struct state_reader text)
+{
+	uint32_t point;
+
+	for (size_t at = 0, size; at < text.left; at += size) {
+		size = utf8_decode(text.data + at, text.left - at, &point);
+		if (!size)
+			return false;
+	}
+	return true;
+}
+
 static int load_string(const struct state_field *field, char *object, struct state_reader body,
 		       struct error *err)
 {
 	if (body.left >= field->size || memchr(body.data, '\0', body.left))
 		return error_set(err, "not a string of less than %u bytes", field->size);
+	if (!is_utf8(body))
+		return error_set(err, "not UTF-8");
 	memcpy(object + field->offset, body.data, body.left);
 	object[field->offset + body.left] = '\0';
 	return 0;

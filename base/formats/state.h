@@ -44,7 +44,7 @@ struct state_field {
 #define STATE_ENUM(tag, type, member, last) \
 	{ STATE_MEMBER(tag, STATE_KIND_UINT, type, member), .max = (last) }
 #define STATE_BOOL(tag, type, member) STATE_ENUM(tag, type, member, true)
-/* A char array with a NUL in it. */
+/* A char array of UTF-8, as JSON carries, with a NUL in it. */
 #define STATE_STRING(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_STRING, type, member) }
 /* A struct buf as in text_list.h. Loading allocates it, even on the way to a failure. */
 #define STATE_TEXT_LIST(tag, type, member) { STATE_MEMBER(tag, STATE_KIND_TEXT_LIST, type, member) }

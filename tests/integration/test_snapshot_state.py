@@ -101,6 +101,7 @@ def test_file_of_another_release_or_architecture_is_refused(saved, changed, moni
     ((StateFile.MACHINE, 1), 3, "vCPU 2"),
     ((StateFile.MACHINE, 2), 2**44 + 32, "mem_size_mib"),
     ((StateFile.DRIVE, 1), b"", "has no id"),
+    ((StateFile.DRIVE, 1), b"d\xff", "not UTF-8"),
     ((StateFile.DRIVE, 7), 2, "engine"),
     ((StateFile.DRIVE, 2), b"/no/disk", "/no/disk"),
     ((*TRANSPORT, 1), 0x4, "status"),

@@ -90,6 +90,7 @@ static const struct {
 	{ { BYTES(RECORD("\3", "\1", "\2")) }, "flag: 2 is out of range" },
 	{ { BYTES(RECORD("\4", "\4", "abcd")) }, "name: not a string" },
 	{ { BYTES(RECORD("\4", "\2", "a\0")) }, "name: not a string" },
+	{ { BYTES(RECORD("\4", "\2", "a\303")) }, "name: not UTF-8" },
 	{ { BYTES(RECORD("\5", "\1", "a")) }, "blob: 1 bytes do not fit" },
 	{ { BYTES(RECORD("\6", "\4", "abcd")) }, "bytes: 4 bytes do not fit" },
 	{ { BYTES(RECORD("\7", "\0", "")) }, "record 7 is unknown" },
