@@ -18,6 +18,7 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 #define FILE_SIZE_MAX (16 * MIB)
+#define SECTOR_SIZE 512
 #define OWN_LINE_END "\t# set by hutch"
 
 static int random_fd = -1;
@@ -77,6 +78,21 @@ static int replace(const char *path, const struct buf *contents, const struct st
 		return 0;
 	unlink(draft);
 	return -1;
+}
+
+/*
+ * A new file costs a clone a tenth of its start, and a write to its disk. The same length within
+ * one sector takes no room and cannot be torn, so that can go where it is.
+ */
+static bool overwrite(const char *path, const struct buf *contents, const struct stat *old)
+{
+	if (contents->length != (size_t)old->st_size || old->st_size > SECTOR_SIZE ||
+	    old->st_nlink != 1)
+		return false;
+
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return fd >= 0 && fd_write_all(fd, contents->data, contents->length) == 0;
 }
 
 static bool names_localhost(char *line)
@@ -155,8 +171,10 @@ static int update(const struct name_file *file, const char *name, struct error *
 	const char *old_text = old.data ? (const char *)old.data : "";
 
 	file->compose(&new, old_text, name);
-	if (new.failed ||
-	    (!text_equal(old_text, (char *)new.data) && replace(file->path, &new, &status) < 0))
+	if (!new.failed &&
+	    (text_equal(old_text, (char *)new.data) || overwrite(file->path, &new, &status)))
+		return 0;
+	if (new.failed || replace(file->path, &new, &status) < 0)
 		return error_errno(err, "cannot write %s", file->path);
 	return 0;
 }

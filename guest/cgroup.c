@@ -21,6 +21,7 @@ struct cgroup {
 };
 
 static int commands_fd = -1;
+static struct cgroup *spare;
 static uint64_t processes_per_command; /* 0 for no limit */
 
 /* The number after the key, which starts a line; or 0. */
@@ -76,7 +77,7 @@ int cgroup_limit_commands(struct error *err)
 	return 0;
 }
 
-struct cgroup *cgroup_create(void)
+static struct cgroup *make_new(void)
 {
 	static uint64_t serial;
 	AUTO_FREE struct cgroup *cgroup = commands_fd < 0 ? NULL : calloc(1, sizeof(*cgroup));
@@ -91,6 +92,16 @@ struct cgroup *cgroup_create(void)
 	close_fd(&cgroup->fd);
 	rmdir(cgroup->path);
 	return NULL;
+}
+
+void cgroup_make_spare(void)
+{
+	spare = spare ?: make_new();
+}
+
+struct cgroup *cgroup_create(void)
+{
+	return take_pointer(&spare) ?: make_new();
 }
 
 int cgroup_directory(const struct cgroup *cgroup)

@@ -18,6 +18,8 @@ MUST_CHECK int cgroup_prepare(struct error *err);
  */
 MUST_CHECK int cgroup_limit_commands(struct error *err);
 
+/* Does the work of the next cgroup_create() now. */
+void cgroup_make_spare(void);
 /* NULL if none can be had, which the functions below all accept. */
 struct cgroup *cgroup_create(void);
 /* For cgroup_fork(). */

@@ -6,13 +6,14 @@
 
 #include "base/cleanup.h"
 #include "base/fd.h"
+#include "guest/cgroup.h"
 
 #define BYTES_MAX (8 * MIB)
 
 /* What nearly every command needs. */
 static const char *const patterns[] = {
-	"/bin/sh",	  "/etc/passwd",     "/etc/group",	 "/etc/ld.so.cache",
-	"/lib*/ld-*.so*", "/lib*/libc.so.6", "/lib/*/libc.so.6",
+	"/bin/sh",     "/etc/passwd", "/etc/group",	"/etc/ld.so.cache", "/usr/local/*bin/.",
+	"/usr/*bin/.", "/*bin/.",     "/lib*/ld-*.so*", "/lib*/libc.so.6",  "/lib/*/libc.so.6",
 };
 
 /* Returns how much it has read. Opening anything but a regular file could hold the agent up. */
@@ -44,5 +45,6 @@ int preload_serve(struct request *request, struct error *err)
 		for (size_t i = 0; i < found.gl_pathc; i++)
 			left -= read_through(found.gl_pathv[i], left);
 	}
+	cgroup_make_spare();
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* Fills the page cache before a snapshot, so that no clone has to read the same files again. */
+/* Does before a snapshot what each clone's first command would otherwise have to do again. */
 #pragma once
 
 #include "guest/request.h"

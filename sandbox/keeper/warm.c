@@ -25,10 +25,13 @@ static int start_from_cache(struct machine *machine, const json_t *inputs, struc
 	return machine_restore(machine, err);
 }
 
-/* What every start does costs less the second time, when the files are in the guest's memory. */
+/*
+ * What every start does costs less the second time, when the files are in the guest's memory. The
+ * name is as long as a random one, which can then take its place in those files.
+ */
 static int rehearse(struct machine *machine, struct error *err)
 {
-	if (agent_assign(machine, "hutch", err) < 0)
+	if (agent_assign(machine, "box-00000000", err) < 0)
 		return -1;
 	return agent_call(machine, AGENT_PRELOAD, &(struct buf){ 0 }, err);
 }

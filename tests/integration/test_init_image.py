@@ -93,6 +93,20 @@ def test_assignment_names_the_guest_and_keeps_the_users_hosts(guest):
         "127.0.1.1\tsecond\t# set by hutch"]
 
 
+def test_name_of_the_same_length_is_written_in_place_but_never_through_a_link(guest):
+    def assign(name):
+        assert guest.request(Frame.ASSIGN, assignment(name)).status == 0
+        assert guest.check("cat /etc/hostname") == name.decode()
+        return guest.check("stat -Lc %i /etc/hostname")
+
+    assert assign(b"one") == assign(b"two")
+    guest.check("ln /etc/hostname /hard")
+    assign(b"six")
+    guest.check("ln -sf /hard /etc/hostname")
+    assign(b"ten")
+    assert guest.check("cat /hard; rm /hard") == "two"
+
+
 def test_assignment_sets_the_clock(guest):
     for seconds in (1 << 32, int(time.time())):
         assert guest.request(Frame.ASSIGN, assignment(b"name", seconds)).status == 0
