@@ -43,10 +43,14 @@ def images():
 def strike_some(world, name, faults, capsys):
     scenario, dice, codes = ALL[name], random.Random(f"{SEED} {name}"), Counter()
     for fault in faults:
-        for moment in sample(dice, world.moments(scenario), fault)[:TRIALS]:
+        came, moments = 0, sample(dice, world.moments(scenario), fault)
+        # A call that does not come again is no trial, so the next takes its place.
+        for moment in moments:
             outcome = world.trial(scenario, moment)
             codes[outcome.code if outcome.came else "missed"] += 1
-    assert codes.total() > codes["missed"]
+            if (came := came + outcome.came) == TRIALS:
+                break
+        assert came, fault
     if IS_LONG:
         with capsys.disabled():
             print(f"\n{name}: {codes.total()} trials, by exit code: {dict(codes)}")

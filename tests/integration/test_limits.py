@@ -140,11 +140,11 @@ def deep_copy(it, depth):
     return it.program(COPY, agent.path, "out", f"{top}/d", f"{top}/copy")
 
 
-def long_command(it, size):
+def long_command(it, size, kind=Frame.ARGUMENT):
     with it.agent().session() as session:
         with contextlib.suppress(ConnectionError):
             for _ in range(-(-size // PAYLOAD_MAX)):
-                session.send(Frame.ARGUMENT, b"x" * PAYLOAD_MAX)
+                session.send(kind, b"x=".ljust(PAYLOAD_MAX))
         return session.wait().failure
 
 
@@ -276,12 +276,16 @@ CASES = {
         "create", "--name", "x" * n)),
     "snapshot's name": ("SNAPSHOT_NAME_MAX", "up to 128", lambda it, n: it.command(
         "snapshots", "describe", "x" * n)),
+    "image's name": ("NAME_MAX", "up to 255", lambda it, n: it.command(
+        "image", "import", "-", "x" * n)),
     "record": ("RECORD_SIZE_MAX", "limit of 4 MiB", lambda it, n: it.command(
         "policy", it.sandbox(labels=dict(a="x" * (n - 1000))), *repeated("add", 99, "h{}.test"))),
     "--count": ("CHILDREN_MAX", "to 1000", lambda it, n: it.command("fork", "box", "--count", n)),
     "variable": ("FRAME_PAYLOAD_MAX", "limit of 128 KiB", lambda it, n: it.command(
         "exec", it.sandbox(True, config=dict(Env=["A=".ljust(n)])), "true")),
     "arguments": ("STRINGS_MAX", "limit is 8 MiB", long_command),
+    "variables": ("STRINGS_MAX", "limit is 8 MiB", lambda it, n: long_command(
+        it, n, Frame.VARIABLE)),
     "groups": ("USER_GROUPS_MAX", "more than 1024 groups", many_groups),
     "depth of a copy": ("TREE_DEPTH_MAX", "more than 4096 deep", deep_copy),
     "allow-list": ("POLICY_RULES_MAX", "at most 8192", lambda it, n: it.command(
@@ -391,6 +395,7 @@ def test_past_the_limit_on_a_keepers_clients_it_serves_those_that_it_has(hutch):
 @pytest.mark.linux
 def test_past_the_limit_on_calls_at_once_a_cancelled_one_makes_room(hutch):
     with serve(hutch) as client:
+        resource.prlimit(client.process.pid, resource.RLIMIT_DATA, (GIB, GIB))
         name = client.call("create")["sandbox"]
         calls = [client.begin("exec", sandbox=name, command="sleep 9999")
                  for _ in range(stated()["COMMANDS_MAX"])]
