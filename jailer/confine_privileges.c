@@ -1,4 +1,5 @@
 #include <cap-ng.h>
+#include <errno.h>
 #include <grp.h>
 #include <linux/securebits.h>
 #include <sys/prctl.h>
@@ -22,16 +23,26 @@ int confine_user(uid_t uid, gid_t gid, struct error *err)
 	return 0;
 }
 
+/* capng_apply() would do this too, with four times the system calls. */
+static int empty_bounding_set(void)
+{
+	unsigned long capability = 0;
+
+	while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+		capability++;
+	return errno == EINVAL && capability > CAP_AUDIT_READ ? 0 : -1;
+}
+
 static int keep_capabilities(uint64_t kept, struct error *err)
 {
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0)
 		return error_errno(err, "cannot give up the privileges of uid 0");
 	/* The kernel empties the ambient set along with the permitted one. */
-	capng_clear(CAPNG_SELECT_BOTH);
+	capng_clear(CAPNG_SELECT_CAPS);
 	for (unsigned int capability = 0; kept >> capability; capability++)
 		if (kept & BIT(capability))
 			capng_update(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, capability);
-	if (capng_apply(CAPNG_SELECT_BOTH) < 0)
+	if (empty_bounding_set() < 0 || capng_apply(CAPNG_SELECT_CAPS) < 0)
 		return error_errno(err, "cannot drop capabilities");
 	return 0;
 }
