@@ -9,8 +9,7 @@ struct control {
 	struct thread thread;
 	struct monitor *monitor;
 	const struct flags *flags;
-	sem_t may_begin;
-	struct error *err;
+	struct error err;
 	int result;
 };
 
@@ -33,10 +32,7 @@ static void run_thread(struct thread *thread)
 {
 	struct control *control = container_of(thread, struct control, thread);
 
-	while (sem_wait(&control->may_begin) < 0)
-		continue;
-	if (control->result == 0)
-		control->result = serve(control->monitor, control->flags, control->err);
+	control->result = serve(control->monitor, control->flags, &control->err);
 }
 
 static int confine(const struct monitor *monitor, enum confine_policy policy, struct error *err)
@@ -46,23 +42,22 @@ static int confine(const struct monitor *monitor, enum confine_policy policy, st
 
 int control_run(struct monitor *monitor, const struct flags *flags, struct error *err)
 {
-	struct control control = {
-		.thread = { .name = "fc_api", .run = run_thread },
-		.monitor = monitor,
-		.flags = flags,
-		.err = err,
-	};
+	static struct control control = { .thread = { .name = "fc_api", .run = run_thread } };
 
 	/* So far, only the command line has been read. The new thread inherits this filter. */
 	if (confine(monitor, CONFINE_CONTROL_SETUP, err) < 0)
 		return -1;
 	if (flags->no_api)
 		return serve(monitor, flags, err);
-	sem_init(&control.may_begin, 0, 0);
-	if (thread_start(&control.thread, err) < 0)
+	control.monitor = monitor;
+	control.flags = flags;
+	/* A request need not wait for this thread to be narrower than its own, but a guest must. */
+	pthread_mutex_lock(&monitor->start_gate);
+	if (thread_start(&control.thread, err) < 0 ||
+	    confine(monitor, CONFINE_CONTROL_RUNNING, err) < 0)
 		return -1;
-	control.result = confine(monitor, CONFINE_CONTROL_RUNNING, err);
-	sem_post(&control.may_begin);
+	pthread_mutex_unlock(&monitor->start_gate);
 	thread_join(&control.thread);
+	*err = control.err;
 	return control.result;
 }

@@ -37,6 +37,7 @@ int monitor_init(struct monitor *monitor, struct error *err)
 	monitor->host.console_out_fd = STDOUT_FILENO;
 	monitor->host.ended = machine_ended;
 	monitor->host.lost = machine_lost;
+	pthread_mutex_init(&monitor->start_gate, NULL);
 	spec_init(&monitor->spec);
 	return loop_init(&monitor->loop, err);
 }
@@ -52,8 +53,10 @@ int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase,
 				 "");
 }
 
-static void take_input(const struct monitor *monitor)
+static void prepare_start(struct monitor *monitor)
 {
+	pthread_mutex_lock(&monitor->start_gate);
+	pthread_mutex_unlock(&monitor->start_gate);
 	if (monitor->host.console_in_fd >= 0)
 		console_take_input();
 }
@@ -62,7 +65,7 @@ int monitor_boot(struct monitor *monitor, struct error *err)
 {
 	if (monitor_check_phase(monitor, BEFORE_BOOT, err) < 0)
 		return -1;
-	take_input(monitor);
+	prepare_start(monitor);
 	monitor->vm = vm_boot(&monitor->spec, &monitor->host, err);
 	if (!monitor->vm) {
 		console_return_input();
@@ -78,7 +81,7 @@ int monitor_restore(struct monitor *monitor, const struct snapshot_source *sourc
 	if (monitor->is_configured)
 		return error_set(err, "Loading a microVM snapshot not allowed after configuring "
 				      "boot-specific resources.");
-	take_input(monitor);
+	prepare_start(monitor);
 	monitor->vm = snapshot_load(&monitor->spec, &monitor->host, source, err);
 	if (monitor->vm)
 		return 0;
