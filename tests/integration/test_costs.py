@@ -42,7 +42,7 @@ def test_system_calls_to_the_first_reply(tmp_path):
 @pytest.mark.parametrize("monitor", [pytest.param(HUTCH, marks=NEEDS_PRIVILEGE, id="copied")])
 def test_system_calls_through_the_jailer_to_the_guest(tmp_path, monitor):
     command = starts.jails(monitor, tmp_path, 1)
-    assert calls_before("KVM_RUN", command, [starts.FIRST_LINE], tmp_path) < 540
+    assert calls_before("KVM_RUN", command, [starts.FIRST_LINE], tmp_path) < 400
 
 
 @pytest.mark.kvm
