@@ -170,8 +170,9 @@ static int make_node(int root_fd, const struct device *device, const struct conf
 	/* The directory is the jail's user's, who could put another file in the node's place. */
 	AUTO_CLOSE int fd = openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
-	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISCHR(status.st_mode) ||
-	    status.st_rdev != number)
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_errno(err, "cannot examine the jail's %s", device->path);
+	if (!S_ISCHR(status.st_mode) || status.st_rdev != number)
 		return error_set(err, "the jail's %s was replaced", device->path);
 	if (give_to_monitor(fd, config) < 0)
 		return error_errno(err, "cannot give the jail's %s to its user", device->path);

@@ -78,7 +78,7 @@ static int await_server(struct monitor *monitor, int status_fd, struct error *er
 	if (monitor_wait(monitor, status_fd, err) < 0)
 		return -1;
 	if (read(status_fd, message, sizeof(message) - 1) <= 0)
-		return error_set(err, "its file server has died");
+		return error_set(err, "its file server was killed, or has crashed");
 	return message[0] ? error_set(err, "%s", message) : 0;
 }
 

@@ -118,11 +118,12 @@ pid_t starter_order(enum starter_job job, uint32_t number, struct child_streams 
 {
 	struct order order = { job, number, { streams.input, streams.output, streams.error } };
 	struct outcome outcome;
+	int fd = starter.socket.fd;
 
-	if (unix_send_fds(starter.socket.fd, &order, sizeof(order), order.streams, STREAM_COUNT) <
-	    0)
-		return error_errno(err, "cannot ask the keeper's starter");
-	if (read(starter.socket.fd, &outcome, sizeof(outcome)) != sizeof(outcome))
+	if (unix_send_fds(fd, &order, sizeof(order), order.streams, STREAM_COUNT) < 0)
+		return errno == EPIPE ? error_set(err, "the keeper's starter has ended") :
+					error_errno(err, "cannot ask the keeper's starter");
+	if (read(fd, &outcome, sizeof(outcome)) != sizeof(outcome))
 		on_death(&starter.socket, EPOLLHUP);
 	if (outcome.result == 0)
 		return outcome.pid;
