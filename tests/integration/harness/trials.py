@@ -1,6 +1,7 @@
 """A store with things in it that hutch has acknowledged, and what must hold after any fault."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -49,6 +50,16 @@ def sample(dice, moments, fault):
     dice.shuffle(moments)
     return [replace(moment, victim=dice.choice(VICTIMS) if fault == Fault.KILL else "")
             for moment in {(it.thread, it.call, it.stack): it for it in moments}.values()]
+
+
+def is_held(draft):
+    with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
+        stack.callback(os.close, fd := os.open(draft, os.O_RDONLY))
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 class StandIn:
@@ -254,6 +265,9 @@ class World:
         is_kill = moment.fault == Fault.KILL
         assert outcome.code in (0, 125) or (is_kill and outcome.code == -signal.SIGKILL)
         assert outcome.code or outcome.output == scenario.output
+        if outcome.code < 0:
+            wait_until(lambda: not any(map(is_held, self.hutch.home.glob("tmp/*"))),
+                       "a keeper that has outlived its command to publish its sandbox")
         self.check(scenario, command, not outcome.code or self.has_taken_effect(scenario),
                    is_kill or "could not go on after a merge" in outcome.errors)
         assert outcome.code != 125 or names_cause(outcome.errors, moment), "its cause is not named"
