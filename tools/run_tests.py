@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HUTCH_BUILD", CHECKOUT / "build"))
-IS_CROSS_BUILD = BUILD.name != "build"
+IS_CROSS_BUILD = BUILD.name in ("build-aarch64", "build-x86_64")
 CHECK_SUMMARY = re.compile(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)")
 PYTEST_SELECTED_NOTHING = 5
 FOLLOW_PERIOD_S = 0.2

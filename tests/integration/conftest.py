@@ -14,7 +14,7 @@ from harness.monitor import BUILD, IN_LAB
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 # Its tests all run in its lab, as no other host could run its programs.
-IS_CROSS_BUILD = BUILD.name != "build"
+IS_CROSS_BUILD = BUILD.name in ("build-aarch64", "build-x86_64")
 
 # A file that ./dev test names. The first pytest to run lists in it the tests that need the lab.
 # After that, one in the lab runs those, and one on the host runs the others.
