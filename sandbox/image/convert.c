@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/formats/json_text.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -18,6 +19,9 @@
 
 #define LAYOUT_DIRECTORY "layout"
 #define BAR_WIDTH 30
+/* So long without so much processor time is a standstill. */
+#define STANDSTILL_MS 60000
+#define WORK_MIN_MS 120
 
 enum {
 	TAR,
@@ -31,6 +35,7 @@ struct conversion {
 	struct stage stages[STAGE_COUNT];
 	bool shows_bar;
 	uint64_t percent;
+	uint64_t looked_ms, idle_ms, work_ms;
 };
 
 #define AUTO_CONVERSION CLEANUP(conversion_free)
@@ -88,9 +93,8 @@ static void draw_bar(uint64_t percent)
 	fprintf(stderr, "\rImporting [%-*s] %3u%%", BAR_WIDTH, bar, (unsigned int)percent);
 }
 
-static int show_progress(struct pipeline *pipeline, struct error *err)
+static void show_progress(struct conversion *conversion)
 {
-	struct conversion *conversion = container_of(pipeline, struct conversion, pipeline);
 	char line[sizeof(IMPORTER_PROGRESS "100")];
 	const char *number =
 		text_after(stage_last_line(&conversion->stages[IMPORTER], line, sizeof(line)),
@@ -100,7 +104,37 @@ static int show_progress(struct pipeline *pipeline, struct error *err)
 	if (conversion->shows_bar && number && text_to_u64(number, 100, &percent) &&
 	    percent > conversion->percent)
 		draw_bar(conversion->percent = percent);
-	return 0;
+}
+
+/*
+ * mksquashfs waits for ever if it could not start its reader or its writer. Until the importer
+ * speaks, it is the source that is awaited, which may take as long as it likes.
+ */
+static int check_for_standstill(struct conversion *conversion, struct error *err)
+{
+	const struct stage *importer = &conversion->stages[IMPORTER];
+	uint64_t work_ms = stage_cpu_ms(importer) + stage_cpu_ms(&conversion->stages[MKSQUASHFS]);
+	uint64_t now_ms = clock_now_ms();
+
+	/* A longer gap means that the whole job was suspended. */
+	conversion->idle_ms += MIN(now_ms - conversion->looked_ms, 1000);
+	conversion->looked_ms = now_ms;
+	if (!importer->said.length || work_ms - conversion->work_ms >= WORK_MIN_MS) {
+		conversion->work_ms = work_ms;
+		conversion->idle_ms = 0;
+	}
+	if (conversion->idle_ms < STANDSTILL_MS)
+		return 0;
+	return error_set(err, "mksquashfs has stood still for %d s: is the host short of threads?",
+			 STANDSTILL_MS / 1000);
+}
+
+static int watch_conversion(struct pipeline *pipeline, struct error *err)
+{
+	struct conversion *conversion = container_of(pipeline, struct conversion, pipeline);
+
+	show_progress(conversion);
+	return check_for_standstill(conversion, err);
 }
 
 static int run(struct conversion *conversion, struct error *err)
@@ -155,7 +189,7 @@ static int convert(const struct source *source, struct entry *draft,
 	size_t first = source->kind == SOURCE_DIRECTORY ? TAR : IMPORTER;
 	AUTO_CONVERSION struct conversion conversion = {
 		.pipeline = { &conversion.stages[first], STAGE_COUNT - first, source->fd, -1,
-			      interrupts, show_progress },
+			      interrupts, watch_conversion },
 		.stages = {
 			[TAR] = { tar_argv, "tar", source->fd, prepare_tar, .sums_up = true },
 			[IMPORTER] = { importer_argv, "hutch", draft->fd, prepare_importer },

@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/guest_text.h"
 
@@ -163,6 +164,15 @@ static int attend(struct pipeline *pipeline, struct error *err)
 			return -1;
 	}
 	return 0;
+}
+
+uint64_t stage_cpu_ms(const struct stage *stage)
+{
+	clockid_t clock;
+
+	if (stage->pid <= 0 || clock_getcpuclockid(stage->pid, &clock))
+		return 0;
+	return clock_ns(clock) / NS_PER_MS;
 }
 
 const char *stage_last_line(const struct stage *stage, char *buffer, size_t size)

@@ -48,5 +48,7 @@ struct pipeline {
 /* When one fails the others are killed, and the error is the last line from the one at fault. */
 MUST_CHECK int pipeline_run(struct pipeline *pipeline, struct error *err);
 
+/* The processor time that it has used, or 0 once it has ended. */
+uint64_t stage_cpu_ms(const struct stage *stage);
 /* Fit to print, and cut to the buffer, which it returns. */
 const char *stage_last_line(const struct stage *stage, char *buffer, size_t size);

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.faults import Fault, Injector
+from harness.faults import Fault, Injector, Moment
 from harness.hutch import plant
 from harness.monitor import IN_LAB
 from harness.scenarios import IMAGE_SCENARIOS, SCENARIOS
@@ -140,6 +140,12 @@ class TestFaultsThatWereFound:
 
 def test_full_disk_in_an_import_is_named(images):
     assert strike_each(images, "import_of_a_directory", Fault.FULL_DISK, "mksquashfs", "write")
+
+
+def test_import_ends_though_mksquashfs_waits_for_a_thread_that_it_could_not_start(images):
+    images.moments(scenario := ALL["import_of_an_archive"])
+    outcome = images.trial(scenario, Moment(Fault.NO_MEMORY, "mksquashfs", "clone3", 1))
+    assert outcome.code == 125 and "stood still" in outcome.errors
 
 
 def test_scratch_file_that_cannot_be_deleted_is_not_published(images):
