@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import statistics
 import time
 from pathlib import Path
 
@@ -35,18 +34,23 @@ def work_of(processes: list[Path]) -> tuple[int, int]:
     return sum(int(row[0]) for row in rows), sum(int(row[2]) for row in rows)
 
 
-def costs(directory: Path) -> tuple[float, float, float, float]:
+def costs_of(names: list[str]) -> tuple[float, ...]:
     """For each: its monitor's private KiB; and its processes' Pss, µs of CPU and runs a second."""
+    monitors, groups = zip(*map(processes_of, names))
+    everyone = [process for group in groups for process in group]
+    before = work_of(everyone)
+    time.sleep(WATCH_S)
+    nanoseconds, runs = (end - start for start, end in zip(before, work_of(everyone)))
+    totals = (kib_of(list(monitors), "Private_Clean", "Private_Dirty"), kib_of(everyone, "Pss"),
+              nanoseconds / 1000 / WATCH_S, runs / WATCH_S)
+    return tuple(total / len(names) for total in totals)
+
+
+def costs(directory: Path) -> tuple[float, ...]:
     with contextlib.ExitStack() as stack:
         names = [stack.enter_context(sandbox()) for _ in range(CLONES)]
         for name in names:
             hutch("exec", name, "--", "true")
-        monitors, groups = zip(*map(processes_of, names))
-        everyone = sum(groups, [])
         time.sleep(SETTLE_S)
-        before = work_of(everyone)
-        time.sleep(WATCH_S)
-        nanoseconds, runs = (end - start for start, end in zip(before, work_of(everyone)))
-        return (statistics.mean(kib_of([it], "Private_Clean", "Private_Dirty") for it in monitors),
-                kib_of(everyone, "Pss") / CLONES,
-                nanoseconds / 1000 / WATCH_S / CLONES, runs / WATCH_S / CLONES)
+        result = costs_of(names)
+    return result

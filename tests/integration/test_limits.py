@@ -151,8 +151,9 @@ def long_command(it, size, kind=Frame.ARGUMENT):
 def many_groups(it, count):
     (path := it.directory / "group").write_text(
         "".join(f"g{number}:x:{number + 1}:root\n" for number in range(count)))
-    return it.agent("unshare", "--map-root-user", "--mount", "sh", "-ec",
-                    f'mount --bind {path} /etc/group; exec "$@"', "sh").run("true", user="root").failure
+    agent = it.agent("unshare", "--map-root-user", "--mount", "sh", "-ec",
+                     f'mount --bind {path} /etc/group; exec "$@"', "sh")
+    return agent.run("true", user="root").failure
 
 
 def many_headers(it, count):
