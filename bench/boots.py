@@ -17,7 +17,7 @@ def spawn_to_init(monitor: Monitor, directory: Path, kernel: Path = LINUX) -> fl
     """Init is echo, and its argument comes from a word that the kernel does not know."""
     machine = Machine(
         kernel, "console=ttyS0 loglevel=1 reboot=t panic=-1 i8042.nokbd i8042.noaux "
-        f"swiotlb=noforce {ROOT} init=/bin/echo in-init", MEMORY_MIB, ROOTFS)
+        f"swiotlb=noforce cryptomgr.notests {ROOT} init=/bin/echo in-init", MEMORY_MIB, ROOTFS)
     return time_of(monitor.command(machine, directory), "expect in-init")
 
 
