@@ -249,14 +249,14 @@ def read_layers(count: int, directory: Path) -> Cost:
 
 
 def hold_connections(count: int, directory: Path) -> Cost:
-    """The guest has set the device up and halted, so all are open at once until they time out."""
+    """The guest has set the device up and halted, so all are open until the first times out."""
     with Vm(directory, "vm") as vm, contextlib.ExitStack() as stack:
         vm.request("PUT", "/vsock", guest_cid=3, uds_path=directory / "vsock")
         boot_to_halt(vm, "vsock-dial 1")
         streams = [stack.enter_context(connect(directory / "vsock")) for _ in range(count)]
         for stream in streams:
             stream.sendall(b"CONNECT 1\n")
-        if any(stream.recv(1) for stream in streams):
+        if streams[0].recv(1):
             raise BenchError("a halted guest has answered")
         cost = cost_so_far(vm.pid)
     return cost

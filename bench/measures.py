@@ -17,8 +17,8 @@ WITH_ITS_KERNEL = f"{PEER}, its kernel"
 HALF_OR_NEAR_THE_FLOOR = Target(0.5, PEER, otherwise=Target(1.5, "floor"))
 
 
-def floor(step: str) -> tuple[Case, ...]:
-    return (Case("floor", partial(starts.floor, step)),) if starts.FLOOR.exists() else ()
+def floor(sample: Callable[[Path], float]) -> tuple[Case, ...]:
+    return (Case("floor", sample),) if starts.FLOOR.exists() else ()
 
 
 def peer_with_its_kernel() -> tuple[Case, ...]:
@@ -46,12 +46,13 @@ BESIDE_PEERS = (
             + (Case("hutch, --no-seccomp", starts.spawn_to_api_unfiltered),
                Case("floor", starts.api_floor)),
             Figure("api", "Spawn to the API's first reply", "ms", (Target(0.6, PEER),))),
-    Measure(AS_ROOT, on_each(starts.jailed_start, *starts.JAILED) + floor(starts.FIRST_LINE),
+    Measure(AS_ROOT, on_each(starts.jailed_start, *starts.JAILED)
+            + floor(partial(starts.floor, starts.FIRST_LINE)),
             Figure("start", "Spawn, through the jailer, to the guest's first line", "ms",
                    (HALF_OR_NEAR_THE_FLOOR,))),
     # Its first word takes the guest as many exits as a restored one's command and reply.
     Measure(NATIVE_QUICK, on_each(partial(snapshots.spawn_to_reply, 128), HUTCH, FIRECRACKER)
-            + floor("expect started:"),
+            + floor(partial(starts.floor, "expect started:")),
             Figure("restore", "Spawn to a restored guest's first reply", "ms",
                    (HALF_OR_NEAR_THE_FLOOR,))),
     Measure(NATIVE, on_each(memory.resident_memory, HUTCH, FIRECRACKER, QEMU_STRIPPED),
@@ -61,7 +62,8 @@ BESIDE_PEERS = (
     Measure(NATIVE_SLOW, on_each(snapshots.full_time, HUTCH, FIRECRACKER),
             Figure("snapshot", "Full snapshot of 1 GiB, a tenth in use", "ms",
                    (Target(0.25, PEER),))),
-    Measure(AS_ROOT_SLOW, on_each(starts.starts_per_second, *starts.JAILED),
+    Measure(AS_ROOT_SLOW, on_each(starts.starts_per_second, *starts.JAILED)
+            + floor(starts.floor_rate),
             Figure("rate", "Jailed starts, with every core busy", "1/s",
                    (Target(2, PEER, is_least=True),))),
     Measure(AS_ROOT_ONCE, on_each(starts.crowd, *starts.JAILED),
@@ -107,7 +109,7 @@ OF_SANDBOXES = (
              Case("exec", sandboxes.exec_true),
              Case("fork of 1", partial(sandboxes.fork_per_child, 1)),
              Case("fork of 8, each", partial(sandboxes.fork_per_child, 8))),
-            Figure("sandbox", "hutch, from start to exit", "ms",
+            Figure("sandbox", "A warm hutch run, from start to exit", "ms",
                    (Target(0.2, "run, cold"), Target(15)))),
     Measure(LAB_SLOW, (Case("hutch", idle.costs),),
             Figure("idle", "Private memory of an idle warm Linux clone", "KiB", (Target(8192),)),

@@ -16,6 +16,7 @@ from bench.stopwatch import connect, request, running, time_of
 MEMORY_MIB = 128
 FIRST_LINE = "expect started: pvh\n"
 FLOOR = BUILD / "bench/floor"
+FLOOR_COMMAND = [str(FLOOR), str(BARE), str(MEMORY_MIB)]
 JAIL_USER = "64123"
 
 # Ending a VM is mostly waiting, so it takes several at once to keep a core busy.
@@ -48,7 +49,7 @@ def api_floor(directory: Path) -> float:
 
 
 def floor(step: str, directory: Path) -> float:
-    return time_of([str(FLOOR), str(BARE), str(MEMORY_MIB)], step)
+    return time_of(FLOOR_COMMAND, step)
 
 
 def as_shipped(program: str) -> Path:
@@ -81,15 +82,22 @@ def jailed_start(monitor: Monitor, directory: Path) -> float:
     return time_of(jails(monitor, directory, 1), FIRST_LINE)
 
 
-def starts_per_second(monitor: Monitor, directory: Path) -> float:
-    """Each start includes the end of that VM."""
-    commands = [jails(monitor, directory / str(lane), STARTS_PER_LANE) for lane in range(LANES)]
+def rate_of(commands: list[list[str]]) -> float:
+    """A command for each lane. Each start includes the end of that VM."""
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
         lanes = [stack.enter_context(running(command, [FIRST_LINE], STARTS_PER_LANE))
                  for command in commands]
         count = sum(len(list(times)) for times in lanes)
     return count / (time.monotonic() - began)
+
+
+def starts_per_second(monitor: Monitor, directory: Path) -> float:
+    return rate_of([jails(monitor, directory / str(it), STARTS_PER_LANE) for it in range(LANES)])
+
+
+def floor_rate(directory: Path) -> float:
+    return rate_of([FLOOR_COMMAND] * LANES)
 
 
 def settled_free_kib() -> int:
