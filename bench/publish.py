@@ -1,7 +1,7 @@
 """
 Puts results in the manual. A page asks for a figure by having a row of a table that starts with
-its name in backquotes, and for its plot by linking to it. With the name alone in its cell, the row
-gets the whole measure in brief. All else on the page stays as it is.
+its name in backquotes, and for its plot by linking to it. With the name alone in its cell, a row
+under the heading BRIEF_TABLE gets the whole measure in brief. All else on the page stays as it is.
 """
 
 import re
@@ -12,6 +12,7 @@ from bench.plots import plot
 from bench.report import Result, number
 
 PAGES = ("docs/performance.md", "docs/benchmarks.md")
+BRIEF_TABLE = "| Load | MiB for each CPU-second |"
 VERDICTS = {True: "met", False: "**missed**", None: "not judged"}
 
 
@@ -54,10 +55,12 @@ def headline_of(result: Result) -> str:
     return row(figure.title, ours, theirs, result.place.capitalize())
 
 
-def replace_rows(page: Path, start: str, rows: str) -> None:
-    """The row that starts so, and those after it that have no first cell."""
+def replace_rows(page: Path, start: str, rows: str, table: str = "") -> None:
+    """The row that starts so, and those after it that have no first cell, in any table or one."""
     pattern = rf"^\| {re.escape(start)}.*\n(\| \|.*\n)*"
-    page.write_text(re.sub(pattern, lambda match: rows, page.read_text(), flags=re.M))
+    page.write_text("".join(
+        re.sub(pattern, lambda match: rows, block, flags=re.M) if block.startswith(table) else block
+        for block in re.split(r"(?<=\n\n)", page.read_text())))
 
 
 def publish(checkout: Path, setting: dict[str, str], measures: list[list[Result]]) -> None:
@@ -66,7 +69,7 @@ def publish(checkout: Path, setting: dict[str, str], measures: list[list[Result]
         for name, text in setting.items():
             replace_rows(page, f"{name} |", row(name, text))
         for measure in filter(None, measures):
-            replace_rows(page, f"`{measure[0].figure.name}` |", brief_of(measure))
+            replace_rows(page, f"`{measure[0].figure.name}` |", brief_of(measure), BRIEF_TABLE)
         for result in results:
             replace_rows(page, f"`{result.figure.name}`:", rows_of(result))
             if f"]({(link := f'plots/{result.figure.name}.svg')})" in page.read_text():

@@ -13,7 +13,7 @@ from bench.model import Case, Figure, Measure, Target
 from bench.monitors import CHECKOUT, HUTCH, PEER_VARIABLES
 from bench.places import NATIVE
 from bench.process import BenchError, Process
-from bench.publish import publish
+from bench.publish import BRIEF_TABLE, publish
 from bench.report import Result, summarize
 from bench.sampler import take_samples
 from bench.setting import describe_build
@@ -57,10 +57,13 @@ def test_publishing_replaces_the_rows_that_were_measured_and_no_others(tmp_path)
     page, readme = tmp_path / "docs/performance.md", tmp_path / "README.md"
     page.write_text(f"| Host | old |\n| `lap`: Old | a |\n| | b |\n| | c |\n{others}")
     readme.write_text("| A <lap> | old |\n")
-    (brief := tmp_path / "docs/benchmarks.md").write_text("| `lap` | old |\n")
+    method = "\n| Measure | A sample is |\n| `lap` | Once round |\n"
+    (brief := tmp_path / "docs/benchmarks.md").write_text(
+        f"{BRIEF_TABLE}\n| `lap` | old |\n{method}")
     publish(tmp_path, {"Host": "new"}, [[result_with(Target(59)), result_with(Target(59))], []])
     assert brief.read_text() == (
-        "| `lap` | **60.0 (0.60)** | **60.0 (0.60)** | | 0% | Native, 1 run, load 0.5 |\n")
+        f"{BRIEF_TABLE}\n"
+        "| `lap` | **60.0 (0.60)** | **60.0 (0.60)** | | 0% | Native, 1 run, load 0.5 |\n" + method)
     assert page.read_text() == (
         "| Host | new |\n"
         "| `lap`: A <lap>, ms | hutch | 60.0 | 60.0 | 0% | | At most 59 ms: **missed** "
