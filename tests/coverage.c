@@ -5,6 +5,7 @@
  */
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
@@ -15,6 +16,10 @@ void __llvm_profile_initialize_file(void);
 
 __attribute__((constructor)) static void start_counting(void)
 {
+	/* The tests run these programs as several users, who all count in one file. */
+	mode_t mask = umask(0);
+
 	if (access(dirname(strdupa(__llvm_profile_filename)), W_OK) == 0)
 		__llvm_profile_initialize_file();
+	umask(mask);
 }
