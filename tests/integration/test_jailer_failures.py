@@ -41,7 +41,9 @@ def test_failure_of_any_step_is_named_and_runs_nothing(any_jail, is_daemon):
     shared = any_jail.make_file(any_jail.directory / "shared/file", "")
     flags = ["--ro-bind", f"{shared}:/deep/file", "--bind", f"{shared.parent}:/shared"]
     flags += ["--daemonize", "--new-pid-ns"] if is_daemon else ["--die-with-parent", os.getpid()]
-    result, calls, has_run = traced(any_jail, "rehearsal", flags)
+    # Under ./dev coverage, the first run of all also makes the file of counts.
+    for id in ("first", "rehearsal"):
+        result, calls, has_run = traced(any_jail, id, flags)
     assert has_run, result.stderr
     # One capability of the bounding set stands for the many between the first and the last.
     steps = [(call, nth) for call, nth in dict.fromkeys(steps_in(calls))
