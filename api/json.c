@@ -195,16 +195,7 @@ json_t *json_from_text(const char *text)
 {
 	AUTO_BUF struct buf clean = { 0 };
 
-	for (const char *end = strchr(text, '\0'); text < end;) {
-		uint32_t point;
-		size_t length = utf8_decode((const uint8_t *)text, (size_t)(end - text), &point);
-
-		if (length)
-			buf_append(&clean, text, length);
-		else
-			buf_printf(&clean, "\uFFFD");
-		text += length ?: 1;
-	}
+	utf8_append(&clean, text, strlen(text));
 	buf_append(&clean, "", 1);
 	return clean.failed ? NULL : json_string((char *)clean.data);
 }

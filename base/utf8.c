@@ -1,5 +1,8 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
+#define REPLACEMENT "\xef\xbf\xbd"
 #define CHARACTER_MAX 4
 
 static bool is_continuation(uint8_t byte)
@@ -38,6 +41,23 @@ size_t utf8_decode(const uint8_t *data, size_t length, uint32_t *point)
 		return 0;
 	*point = value;
 	return size;
+}
+
+size_t utf8_append(struct buf *out, const void *data, size_t length)
+{
+	const uint8_t *bytes = data;
+	size_t replaced = 0;
+	uint32_t point;
+
+	for (size_t at = 0, size; at < length; at += size ?: 1) {
+		size = utf8_decode(bytes + at, length - at, &point);
+		if (size)
+			buf_append(out, bytes + at, size);
+		else
+			buf_append(out, REPLACEMENT, strlen(REPLACEMENT));
+		replaced += !size;
+	}
+	return replaced;
 }
 
 size_t utf8_whole_length(const uint8_t *data, size_t length)

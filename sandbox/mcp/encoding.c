@@ -4,27 +4,8 @@
 
 #include "base/utf8.h"
 
-#define REPLACEMENT "\xef\xbf\xbd"
-
 static const char base64_digits[64] =
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-size_t utf8_append(struct buf *out, const void *data, size_t length)
-{
-	const uint8_t *bytes = data;
-	size_t replaced = 0;
-	uint32_t point;
-
-	for (size_t at = 0, size; at < length; at += size ?: 1) {
-		size = utf8_decode(bytes + at, length - at, &point);
-		if (size)
-			buf_append(out, bytes + at, size);
-		else
-			buf_append(out, REPLACEMENT, strlen(REPLACEMENT));
-		replaced += !size;
-	}
-	return replaced;
-}
 
 json_t *utf8_string(const char *text)
 {

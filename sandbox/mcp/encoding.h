@@ -5,9 +5,7 @@
 
 #include "base/buf.h"
 
-/* Appends them with U+FFFD for each byte that is no part of a character. Returns how many were. */
-size_t utf8_append(struct buf *out, const void *data, size_t length);
-/* The same, of a C string. */
+/* With U+FFFD for each byte that is no part of a character. */
 MUST_CHECK json_t *utf8_string(const char *text);
 
 void base64_append(struct buf *out, const uint8_t *data, size_t length);

@@ -2,6 +2,7 @@
  * The MCP server's side of a session. No worker is started: the input plays the client, and also
  * says what the workers' commands print and when they end. Every answer must be a line of JSON.
  */
+#include "base/utf8.h"
 #include "sandbox/mcp/encoding.h"
 #include "sandbox/mcp/methods.h"
 #include "tests/fuzz/fuzz.h"

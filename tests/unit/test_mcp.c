@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "sandbox/mcp/capture.h"
 #include "sandbox/mcp/encoding.h"
 #include "sandbox/mcp/rpc.h"
