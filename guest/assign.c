@@ -81,7 +81,7 @@ static int replace(const char *path, const struct buf *contents, const struct st
 }
 
 /*
- * A new file costs a clone a tenth of its start, and a write to its disk. The same length within
+ * A new file costs a clone many page faults, and a write to its disk. The same length within
  * one sector takes no room and cannot be torn, so that can go where it is.
  */
 static bool overwrite(const char *path, const struct buf *contents, const struct stat *old)
@@ -93,6 +93,11 @@ static bool overwrite(const char *path, const struct buf *contents, const struct
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
 	return fd >= 0 && fd_write_all(fd, contents->data, contents->length) == 0;
+}
+
+static int store(const char *path, const struct buf *contents, const struct stat *old)
+{
+	return overwrite(path, contents, old) ? 0 : replace(path, contents, old);
 }
 
 static bool names_localhost(char *line)
@@ -171,10 +176,8 @@ static int update(const struct name_file *file, const char *name, struct error *
 	const char *old_text = old.data ? (const char *)old.data : "";
 
 	file->compose(&new, old_text, name);
-	if (!new.failed &&
-	    (text_equal(old_text, (char *)new.data) || overwrite(file->path, &new, &status)))
-		return 0;
-	if (new.failed || replace(file->path, &new, &status) < 0)
+	if (new.failed ||
+	    (!text_equal(old_text, (char *)new.data) && store(file->path, &new, &status) < 0))
 		return error_errno(err, "cannot write %s", file->path);
 	return 0;
 }

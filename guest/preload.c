@@ -10,7 +10,7 @@
 
 #define BYTES_MAX (8 * MIB)
 
-/* What nearly every command needs. */
+/* What nearly every command needs. The directories, which are PATH's, are only looked up. */
 static const char *const patterns[] = {
 	"/bin/sh",     "/etc/passwd", "/etc/group",	"/etc/ld.so.cache", "/usr/local/*bin/.",
 	"/usr/*bin/.", "/*bin/.",     "/lib*/ld-*.so*", "/lib*/libc.so.6",  "/lib/*/libc.so.6",
