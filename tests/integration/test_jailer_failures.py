@@ -1,6 +1,5 @@
 """A jailer that cannot take one of its steps says why, and never runs the program without it."""
 
-import itertools
 import os
 import re
 from collections import Counter
@@ -50,7 +49,7 @@ def test_failure_of_any_step_is_named_and_runs_nothing(any_jail, is_daemon):
              if call != "prctl" or not 8 < nth < 40]
     assert len(steps) > 50
 
-    for id, (call, nth) in zip(itertools.count(), steps):
+    for id, (call, nth) in enumerate(steps):
         result, _, has_run = traced(any_jail, id, flags, f"-einject={call}:error=EIO:when={nth}")
         assert (result.returncode, has_run) == (1, False), (call, nth)
         # A daemon's first write is its pid, and the jailer's own first is this message.

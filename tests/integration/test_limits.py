@@ -379,8 +379,7 @@ def test_past_the_limit_on_a_keepers_clients_it_serves_those_that_it_has(hutch):
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     name = hutch.check("create")
     with Capped() as capped:
-        keeper, = (pid for pid in hutch.processes()
-                   if Path(f"/proc/{pid}/comm").read_text() == "hutch-keeper\n")
+        keeper = hutch.inspect(name)["keeper_pid"]
         resource.prlimit(keeper, resource.RLIMIT_DATA, (capped.caps[resource.RLIMIT_DATA],) * 2)
         directory = os.open(hutch.home / "sandboxes" / name, os.O_PATH)
         capped.callback(os.close, directory)
