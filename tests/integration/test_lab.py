@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import select
+import shutil
 import signal
 import subprocess
 import termios
@@ -298,6 +299,20 @@ def test_counted_lab_repeats_its_times_and_skips_idle_time(tmp_path):
     assert result.returncode == 0, result.stderr
     times_us = [int(line) for line in result.stdout.split()[1:]]
     assert max(times_us) < 1.1 * min(times_us)
+
+
+@pytest.mark.x86_64
+def test_guests_timers_fire_though_the_lab_first_took_its_tsc_for_too_slow(tmp_path):
+    """A busy host does that now and then. The counted lab's TSC runs at 1 GHz."""
+    qemu = tmp_path / "qemu-system-x86_64"
+    qemu.write_text(f'#!/bin/bash\nexec {shutil.which(qemu.name)} '
+                    '"${@/#console=/tsc_early_khz=998000 console=}"\n')
+    qemu.chmod(0o755)
+    script = "grep -o tsc_early_khz /proc/cmdline; cd /tmp; hutch run --cold -- sleep 1; dmesg"
+    result = run_lab("--counted", "sh", "-ec", script, cwd=tmp_path,
+                     env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(b"tsc_early_khz") and b"TSC rate below" not in result.stdout
 
 
 @pytest.mark.parametrize("arguments, message", [

@@ -17,6 +17,8 @@
 #include "tools/lab/plan.h"
 
 #define HOSTNAME "lab"
+#define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+#define CLOCK_RETRY_US 10000
 
 struct system {
 	struct buf plan;
@@ -78,6 +80,25 @@ static int check_version(struct system *system, const char *version, struct erro
 		return error_set(err, "hutch-lab is version %s, but lab-init is " HUTCH_VERSION,
 				 version);
 	return 0;
+}
+
+/*
+ * Linux measures the TSC's rate roughly at first, and well a second later. KVM keeps the rate of
+ * the moment when it is loaded. If that proves too low, as it can on a busy host, KVM takes its
+ * guests' TSC to stand still, and their timers fire late by as long as the lab has been up.
+ */
+static int await_calibration(struct error *err)
+{
+	if (mount_at("sysfs", &(struct file_system){ "sysfs", "/sys" }, err) < 0)
+		return -1;
+	for (;; usleep(CLOCK_RETRY_US)) {
+		AUTO_BUF struct buf source = {};
+
+		if (file_read(AT_FDCWD, CLOCK_SOURCE, KIB, &source) < 0)
+			return error_errno(err, "cannot read " CLOCK_SOURCE);
+		if (!text_after((char *)source.data, "tsc-early"))
+			return 0;
+	}
 }
 
 static int load_module(struct system *system, const char *path, struct error *err)
@@ -241,7 +262,7 @@ int system_set_up(struct error *err)
 	if (file_read(AT_FDCWD, PLAN_FILE, 16 * MIB, &system.plan) < 0)
 		return error_errno(err, "cannot read " PLAN_FILE);
 	if (follow(&system, PLAN_VERSION, check_version, err) < 0 ||
-	    follow(&system, PLAN_ROOTLESS, step_rootless, err) < 0 ||
+	    follow(&system, PLAN_ROOTLESS, step_rootless, err) < 0 || await_calibration(err) < 0 ||
 	    follow(&system, PLAN_MODULE, load_module, err) < 0 || switch_root(&system, err) < 0 ||
 	    set_up_own_files(err) < 0 || follow(&system, PLAN_REVEAL, reveal, err) < 0 ||
 	    follow(&system, PLAN_SHARE, mount_next_export, err) < 0 ||
