@@ -54,7 +54,7 @@ int control_run(struct monitor *monitor, const struct flags *flags, struct error
 	/* A request need not wait for this thread to be narrower than its own, but a guest must. */
 	pthread_mutex_lock(&monitor->start_gate);
 	if (thread_start(&control.thread, err) < 0 ||
-	    confine(monitor, CONFINE_CONTROL_RUNNING, err) < 0)
+	    confine(monitor, CONFINE_SIGNALS, err) < 0)
 		return -1;
 	pthread_mutex_unlock(&monitor->start_gate);
 	thread_join(&control.thread);

@@ -55,7 +55,7 @@ void confine_environment(const char *kept);
  *
  *	JAIL
  *	  CONTROL_SETUP
- *	    CONTROL_RUNNING, IO, DISK, VCPU
+ *	    CONTROL_RUNNING, IO, DISK, VCPU, SIGNALS
  *	FILES
  *	GATEWAY
  *	KEEPER
@@ -69,6 +69,7 @@ enum confine_policy {
 	CONFINE_IO,		 /* the loop of the devices that never block */
 	CONFINE_DISK,		 /* the loop of one that may */
 	CONFINE_VCPU,
+	CONFINE_SIGNALS, /* the first thread, once another has taken control */
 	CONFINE_FILES,	 /* the server of a mount */
 	CONFINE_GATEWAY, /* hutch-gateway */
 	CONFINE_KEEPER,

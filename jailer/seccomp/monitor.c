@@ -22,7 +22,7 @@
 	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
 	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 #define FUTEX(command) ALLOW(futex, MONITOR, ARG_MASKED(1, FUTEX_CMD_MASK, command))
-#define TGKILL(signal) ALLOW(tgkill, CONTROL, ARG_IS(2, signal))
+#define DIE_BY(signal) ALLOW(tgkill, CONTROL | SIGNALS, ARG_IS(2, signal))
 #define TERMINAL(request) ALLOW(ioctl, MONITOR, ARG_IS(0, STDIN_FILENO), ARG_IS(1, request))
 
 RULES(memory) = {
@@ -57,17 +57,16 @@ RULES(threads) = {
 
 /* No wait has a timeout that a signal could cut into, so nothing needs restart_syscall. */
 RULES(signals) = {
-	ALLOW(rt_sigaction, CONTROL),
+	ALLOW(rt_sigaction, CONTROL | SIGNALS),
 	ALLOW(rt_sigprocmask, MONITOR),
 	ALLOW(rt_sigreturn, MONITOR),
 	ALLOW(getpid, MONITOR),
-	/* To kick a vCPU, and to die by a signal. */
-	ALLOW(gettid, CONTROL),
-	TGKILL(SIGUSR2),
-	TGKILL(SIGABRT),
-	TGKILL(SIGINT),
-	TGKILL(SIGQUIT),
-	TGKILL(SIGTERM),
+	ALLOW(gettid, CONTROL | SIGNALS),
+	ALLOW(tgkill, CONTROL, ARG_IS(2, SIGUSR2)), /* to kick a vCPU */
+	DIE_BY(SIGABRT),
+	DIE_BY(SIGINT),
+	DIE_BY(SIGQUIT),
+	DIE_BY(SIGTERM),
 };
 
 RULES(clocks) = {

@@ -13,13 +13,13 @@ import pytest
 
 from harness.monitor import BUILD
 
-POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "files", "gateway", "keeper",
-            "layout", "importer"]
-JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
-RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP}
+POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "signals", "files", "gateway",
+            "keeper", "layout", "importer"]
+JAIL, SETUP, RUNNING, IO, DISK, VCPU, SIGNALS = range(7)
+RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP, SIGNALS: SETUP}
 
 # The calls that each thread of a running monitor can make, and Firecracker's figure to stay below.
-CALL_COUNTS = {VCPU: (14, 27), IO: (29, 31), DISK: (28, 31), RUNNING: (48, 50)}
+CALL_COUNTS = {VCPU: (14, 27), SIGNALS: (17, 31), IO: (29, 31), DISK: (28, 31), RUNNING: (48, 50)}
 
 ALLOW, ERRNO, TRAP = 0x7FFF0000, 0x00050000, 0x00030000
 LOAD, AND, JUMP, RETURN = 0x20, 0x54, 0x05, 0x06

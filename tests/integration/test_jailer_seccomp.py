@@ -14,9 +14,10 @@ import pytest
 from harness.arch import ARCH
 from harness.jail import PROBE, Probe
 
-JAIL, SETUP, RUNNING, IO, DISK, VCPU = range(6)
+JAIL, SETUP, RUNNING, IO, DISK, VCPU, SIGNALS = range(7)
 STACKS = {"jail": [JAIL], "setup": [JAIL, SETUP], "running": [JAIL, SETUP, RUNNING],
-          "io": [JAIL, SETUP, IO], "disk": [JAIL, SETUP, DISK], "vcpu": [JAIL, SETUP, VCPU]}
+          "io": [JAIL, SETUP, IO], "disk": [JAIL, SETUP, DISK], "vcpu": [JAIL, SETUP, VCPU],
+          "signals": [JAIL, SETUP, SIGNALS]}
 
 CLONE_SIGHAND, CLONE_NEWUSER = 0x800, 0x10000000
 KVM_CREATE_VM, KVM_RUN = 0xAE01, 0xAE80
@@ -59,6 +60,7 @@ SOMETIMES = {
     f"call fcntl -1 {fcntl.F_SETOWN}": "jail",
     f"call futex 0 {FUTEX_LOCK_PI}": "jail",
     f"call tgkill 0 0 {signal.SIGUSR2:d}": "jail setup running",
+    f"call tgkill 0 0 {signal.SIGTERM:d}": "jail setup running signals",
     "call fsync -1": "jail setup running disk",
     "call accept4 -1": "jail setup running io",
     "call connect -1": "jail setup io",
@@ -66,7 +68,7 @@ SOMETIMES = {
     f"call socket {socket.AF_UNIX:d} {socket.SOCK_STREAM:d}": "jail setup io",
     f"call ioctl -1 {TUNSETOFFLOAD}": "jail setup io",
     f"call ioctl -1 {KVM_RUN}": "jail setup vcpu",
-    f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io disk vcpu",
+    f"call mmap 0 0 {mmap.PROT_WRITE} {ANONYMOUS}": "jail setup running io disk vcpu signals",
 }
 
 
