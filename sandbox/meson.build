@@ -63,6 +63,7 @@ sandbox_dep = declare_dependency(
     'keeper/clients.c',
     'keeper/confinement.c',
     'keeper/console.c',
+    'keeper/dial.c',
     'keeper/egress.c',
     'keeper/explain.c',
     'keeper/jail.c',

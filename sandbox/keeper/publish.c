@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "guest/egress/protocol.h"
 #include "sandbox/audit/services.h"
+#include "sandbox/keeper/dial.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 
@@ -62,17 +63,14 @@ static void on_closed(struct pump *pump)
 	release(container_of(pump, struct visit, pump));
 }
 
-/* The monitor's one line, a byte at a time since the stream follows. It sends none on a failure. */
 static void on_answer(struct watch *watch, uint32_t events)
 {
 	struct visit *visit = container_of(watch, struct visit, answer);
-	char byte;
+	enum dial_answer answer = dial_take_answer(watch->fd);
 
-	if (read(watch->fd, &byte, 1) <= 0) {
+	if (answer == DIAL_REFUSED)
 		release(visit);
-		return;
-	}
-	if (byte != '\n')
+	if (answer != DIAL_ACCEPTED)
 		return;
 	watch_stop(watch);
 	if (pump_start(&visit->pump, &publish.keeper->loop, visit->client_fd, visit->guest_fd, NULL,
@@ -85,16 +83,8 @@ static void on_answer(struct watch *watch, uint32_t events)
 static int dial_guest(uint16_t port)
 {
 	const struct egress_request request = { htole16(EGRESS_VERSION), htole16(port) };
-	AUTO_CLOSE int fd =
-		jail_connect(&publish.keeper->machine.monitor.jail, MACHINE_VSOCK_SOCKET);
-	AUTO_BUF struct buf greeting = { 0 };
 
-	buf_printf(&greeting, "CONNECT %d\n", EGRESS_VSOCK_PORT);
-	buf_append(&greeting, &request, sizeof(request));
-	if (fd < 0 || greeting.failed ||
-	    write(fd, greeting.data, greeting.length) != (ssize_t)greeting.length)
-		return -1;
-	return take_fd(&fd);
+	return dial_begin(&publish.keeper->machine, EGRESS_VSOCK_PORT, &request, sizeof(request));
 }
 
 static void accept_client(struct listener *listener)

@@ -4,9 +4,12 @@
  */
 #include "sandbox/keeper/trace.h"
 
+#include <endian.h>
+
 #include "sandbox/audit/processes.h"
 #include "sandbox/guest_text.h"
 #include "sandbox/keeper/agent.h"
+#include "sandbox/keeper/dial.h"
 #include "sandbox/record.h"
 #include "sandbox/sandbox.h"
 
@@ -87,15 +90,14 @@ static void take_frames(struct channel *channel)
 		give_up("the guest's reports have ended");
 }
 
-/* The monitor's one line, a byte at a time since the stream follows. It sends none on a failure. */
 static void take_answer(struct watch *watch, uint32_t events)
 {
 	struct loop *loop = watch->loop;
-	char byte;
+	enum dial_answer answer = dial_take_answer(state.fd);
 
-	if (read(state.fd, &byte, 1) <= 0)
-		return give_up("the guest's agent does not answer");
-	if (byte != '\n')
+	if (answer == DIAL_REFUSED)
+		give_up("the guest's agent does not answer");
+	if (answer != DIAL_ACCEPTED)
 		return;
 	watch_stop(watch);
 	if (channel_start(&state.channel, loop, state.fd, take_frames) < 0)
@@ -105,17 +107,13 @@ static void take_answer(struct watch *watch, uint32_t events)
 static void dial(struct timer *timer)
 {
 	struct machine *machine = &state.keeper->machine;
-	AUTO_BUF struct buf greeting = { 0 };
+	const uint32_t frame[] = { htole32(AGENT_TRACE), htole32(FRAME_WORD),
+				   htole32(++state.last_tag) };
 
 	timer_stop(timer);
-	buf_printf(&greeting, "CONNECT %d\n", AGENT_VSOCK_PORT);
-	buf_append_le(&greeting, AGENT_TRACE, FRAME_WORD);
-	buf_append_le(&greeting, FRAME_WORD, FRAME_WORD);
-	buf_append_le(&greeting, ++state.last_tag, FRAME_WORD);
 	state.stage = STAGE_DIALLED;
-	state.fd = jail_connect(&machine->monitor.jail, MACHINE_VSOCK_SOCKET);
-	if (state.fd < 0 || greeting.failed ||
-	    write(state.fd, greeting.data, greeting.length) != (ssize_t)greeting.length ||
+	state.fd = dial_begin(machine, AGENT_VSOCK_PORT, frame, sizeof(frame));
+	if (state.fd < 0 ||
 	    watch_start(&state.answer, &machine->background, state.fd, EPOLLIN, take_answer) < 0)
 		give_up("the guest's agent cannot be reached");
 }

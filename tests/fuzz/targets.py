@@ -58,7 +58,7 @@ TARGETS = {
     "agent": Target(agent.relay, "sandbox/relay.c base/formats/channel.c"),
     "keeper": Target(agent.keeper, "sandbox/keeper/agent.c"),
     "console": Target(agent.console, "sandbox/keeper/console.c"),
-    "trace": Target(agent.trace, "sandbox/keeper/trace.c"),
+    "trace": Target(agent.trace, "sandbox/keeper/trace.c sandbox/keeper/dial.c"),
     "diff": Target(agent.diff, "sandbox/commands/diff.c"),
     "audit": Target(agent.audit, "sandbox/audit/processes.c sandbox/audit/reader.c "
                                  "sandbox/audit/text.c sandbox/audit/timeline.c"),
