@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "guest/egress/protocol.h"
 #include "sandbox/audit/lifecycle.h"
@@ -18,6 +17,8 @@
 
 /* A gateway that takes longer to obey is killed, which cuts all its connections. */
 #define PATIENCE_MS 10000
+/* From a signal that interrupts the keeper. A sound gateway still gets to make its last reports. */
+#define HURRIED_PATIENCE_MS 3000
 
 static struct {
 	struct keeper *keeper;
@@ -27,6 +28,7 @@ static struct {
 	struct loop loop;
 	struct watch loop_watch;
 	struct channel channel;
+	struct timer patience;
 	pid_t pid;
 	unsigned int lists_unconfirmed;
 } egress;
@@ -170,16 +172,35 @@ static void run_own_loop(struct watch *watch, uint32_t events)
 	loop_run_once(&egress.loop, 0);
 }
 
+static void lose_patience(struct timer *timer)
+{
+	if (egress.pid)
+		end_gateway();
+}
+
+/* The signal is left pending, for the keeper's own loop. */
+static void hurry(struct watch *watch, uint32_t events)
+{
+	watch_stop(watch);
+	timer_start(&egress.patience, &egress.loop, HURRIED_PATIENCE_MS, lose_patience);
+}
+
 static void wait_for_gateway(bool until_it_ends)
 {
-	uint64_t now_ms = clock_now_ms(), deadline_ms = now_ms + PATIENCE_MS;
+	const struct keeper *keeper = egress.keeper;
+	struct watch interrupts = { 0 };
 
-	for (; egress.pid && (until_it_ends || egress.lists_unconfirmed); now_ms = clock_now_ms()) {
-		if (now_ms < deadline_ms)
-			loop_run_once(&egress.loop, (int)(deadline_ms - now_ms));
-		else
-			end_gateway();
-	}
+	if (!egress.pid)
+		return;
+	timer_start(&egress.patience, &egress.loop, PATIENCE_MS, lose_patience);
+	if (sigismember(&keeper->interrupts, keeper->ending_signal) > 0 ||
+	    watch_start(&interrupts, &egress.loop, keeper->machine.monitor.interrupt_fd, EPOLLIN,
+			hurry) < 0)
+		hurry(&interrupts, 0);
+	while (egress.pid && (until_it_ends || egress.lists_unconfirmed))
+		loop_run_once(&egress.loop, -1);
+	watch_stop(&interrupts);
+	timer_stop(&egress.patience);
 }
 
 int egress_start(struct keeper *keeper, struct error *err)
