@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from harness.monitor import VMM
-from harness.walkthrough import CHECKOUT, run_walkthrough
+from harness.monitor import CHECKOUT, VMM
+from harness.walkthrough import run_walkthrough
 
 
 @pytest.mark.linux

@@ -10,9 +10,9 @@ import pytest
 
 from harness.hutch import plant
 from harness.liar import Keeper
-from harness.monitor import BUILD, DEADLINE_S
+from harness.monitor import CHECKOUT, DEADLINE_S
 
-STORED = BUILD.parent / "tests/audits"
+STORED = CHECKOUT / "tests/audits"
 TIME = "2001-02-03T04:05:06.789012Z"
 
 

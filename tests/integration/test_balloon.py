@@ -6,9 +6,9 @@ import zlib
 
 import pytest
 
-from harness.arch import FIRST_VIRTIO, offset_of
+from harness.arch import FIRST_VIRTIO, MIB, offset_of
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, resident_mib
+from harness.memory import BALLOON, HAS_SWAP, NEEDS_UFFD, resident_mib
 from harness.monitor import wait_until
 from harness.snapshot import PageServer, data_size, merge, read_range, same_bytes
 

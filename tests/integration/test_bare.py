@@ -10,15 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.arch import ARCH, BOOT_TIMER, FIRST_VIRTIO, address_of
+from harness.arch import ARCH, BOOT_TIMER, FIRST_VIRTIO, GIB, MIB, address_of
 from harness.bare import BARE_KERNEL, KERNELS, SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, wait_until
 from harness.snapshot import Snapshot
 
 pytestmark = pytest.mark.kvm
 
-MIB = 1 << 20
-GIB = 1 << 30
 SECTOR = 512
 LOW_RAM = [0, 0x9FC00]
 

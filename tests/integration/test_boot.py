@@ -12,12 +12,11 @@ import time
 
 import pytest
 
-from harness.arch import ARCH
+from harness.arch import ARCH, MIB
 from harness.monitor import BUILD, KERNEL
 
 BZIMAGE = BUILD / "guest/bzImage"
 DEBIAN = BUILD / "guest/debian"
-MIB = 1 << 20
 
 COMPLAINT = re.compile(r".*(ACPI (BIOS )?(Error|Warning)|Firmware (Bug|Warn)|BIOS bug).*")
 

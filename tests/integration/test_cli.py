@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.monitor import BUILD
+from harness.monitor import CHECKOUT
 
 
 def test_help_and_manual_name_every_command_and_option(hutch):
-    manual = (BUILD.parent / "docs/cli.md").read_text()
+    manual = (CHECKOUT / "docs/cli.md").read_text()
     commands = re.findall(r"^  (\w+(?: \w+)?)  ", hutch("--help").stdout.decode(), re.MULTILINE)
     assert {"run", "doctor"} <= set(commands)
     for command in map(str.split, commands):

@@ -24,11 +24,11 @@ from harness.images import entry, tar
 from harness.intruder import Intruder, Trapped, libc
 from harness.jail import ORDINARY_USER
 from harness.liar import HELLO, OK, SUCCESS, creating_with_agent, install_guest_with_no_agent
-from harness.monitor import DEADLINE_S, wait_until
+from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.x86_64]
 
-DOCUMENT = Path(__file__).resolve().parents[2] / "docs/security.md"
+DOCUMENT = CHECKOUT / "docs/security.md"
 AT_FDCWD = -100
 KVM_CREATE_VM, KVM_RUN, KVM_GET_MP_STATE = 0xAE01, 0xAE80, 0x8004AE98
 SYS_PIDFD_GETFD = 438

@@ -4,13 +4,13 @@ import json
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from harness.monitor import CHECKOUT
+
 pytestmark = pytest.mark.host
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAMS = CHECKOUT / "build-asan/tests/exhaustive"
 SOURCES = ["base/guest_mem.c", "base/iov.c", "devices/virtq.c"]
 COMPLAINT = re.compile(r"differs from the model|ERROR: AddressSanitizer|runtime error")

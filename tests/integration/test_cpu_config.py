@@ -7,12 +7,12 @@ import pytest
 
 from harness.arch import OTHER_ARCH
 from harness.bare import boot_source
-from harness.monitor import BUILD, IN_LAB
+from harness.monitor import CHECKOUT, IN_LAB
 from harness.snapshot import StateFile
 
 pytestmark = pytest.mark.kvm
 
-BASELINE = BUILD.parent / "vmm/x86_64/baseline.json"
+BASELINE = CHECKOUT / "vmm/x86_64/baseline.json"
 START = {"action_type": "InstanceStart"}
 REGISTERS = ["eax", "ebx", "ecx", "edx"]
 BRAND = 0x80000002

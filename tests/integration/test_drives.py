@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.drives import ENGINES, MIB, Drive, GuestWithDrives, host, md5, noise
+from harness.arch import MIB
+from harness.drives import ENGINES, Drive, GuestWithDrives, host, md5, noise
 
 pytestmark = [pytest.mark.linux, pytest.mark.parametrize("engine", ENGINES)]
 

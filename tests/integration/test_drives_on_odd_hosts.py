@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.drives import ENGINES, MIB, Drive, GuestWithDrives, host, md5, noise
+from harness.arch import MIB
+from harness.drives import ENGINES, Drive, GuestWithDrives, host, md5, noise
 from harness.monitor import BUILD, wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.parametrize("engine", ENGINES)]

@@ -18,9 +18,8 @@ from harness.hutch import Hutch, plant
 from harness.liar import (ESCAPES, HELLO, OK, STARTED, SUCCESS, Keeper, change_frame,
                           command_frame, creating_with_agent, garbage, install_guest_with_no_agent,
                           peak_memory_kib, say, some_bytes, tree_frames)
-from harness.monitor import DEADLINE_S, wait_until
+from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 EXEC, COPY = ["exec", "-i", "liar", "true"], ["cp", "liar:/x", "copy"]
 SEEDS = range(100)
 # More than a socket holds, so hutch has been reading by the time that one is sent.

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import MIB
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.memory import BALLOON, MIB, marked_pages, ram_mapping, resident_mib
+from harness.memory import BALLOON, marked_pages, ram_mapping, resident_mib
 from harness.snapshot import PageServer
 
 POOL = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")

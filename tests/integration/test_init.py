@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from harness.linux import Guest
-from harness.monitor import BUILD, Monitor, wait_until
+from harness.monitor import BUILD, CHECKOUT, Monitor, wait_until
 
 INIT = BUILD / "guest/hutch-init"
 
@@ -67,7 +67,7 @@ class TestDefaultRoot:
         assert guest.check("echo >/tmp/go; cat /tmp/done") == "alive"
 
     def test_manuals_client_works(self, guest):
-        manual = (BUILD.parent / "docs/agent.md").read_text()
+        manual = (CHECKOUT / "docs/agent.md").read_text()
         (client,) = re.findall("```python\n(.*?)```", manual, re.DOTALL)
         done = subprocess.run([sys.executable, "-c", client, guest.vsock_path, "sh", "-c",
                                "cat; echo out; echo err >&2; exit 3"], capture_output=True)

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.monitor import BUILD
+from harness.monitor import BUILD, CHECKOUT
 
 pytestmark = [pytest.mark.host, pytest.mark.timeout(1200)]
 
-CHECKOUT = BUILD.parent
 GUEST_COMMAND = ["sh", "-c", "uname -s; exit 7"]
 PROGRAMS = ["hutch", "hutch-jailer", "hutch-lab", "hutch-vmm"]
 NOBODY = 65534

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.jail import JAILER, NEEDS_PRIVILEGE, ORDINARY_USER
-from harness.monitor import BUILD
+from harness.monitor import CHECKOUT
 
 pytestmark = NEEDS_PRIVILEGE
 
@@ -84,6 +84,6 @@ def test_version_overrides_everything():
 
 def test_help_and_manual_list_the_same_flags():
     usage = subprocess.check_output([JAILER, "--help"], text=True)
-    manual = (BUILD.parent / "docs/jailer.md").read_text()
+    manual = (CHECKOUT / "docs/jailer.md").read_text()
     first_columns = " ".join(re.findall(r"^\| (`--[^|]*)", manual, re.MULTILINE))
     assert set(re.findall(r"--[a-z-]+", usage)) == set(re.findall(r"--[a-z-]+", first_columns))

@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.monitor import BUILD, VMM, wait_until
+from harness.monitor import BUILD, CHECKOUT, VMM, wait_until
 from harness.snapshot import data_size
 
 pytestmark = pytest.mark.kvm
 
 ENGINES = pytest.mark.parametrize("engine", ["Sync", "Async"])
-FIXTURES = BUILD.parent / "tests/layers"
+FIXTURES = CHECKOUT / "tests/layers"
 LENGTH = 5 * 512
 BASE_SEED = 1
 

@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
+from harness.arch import MIB
 from harness.monitor import BUILD
 from harness.snapshot import data_size
 from harness.walkthrough import run_walkthrough
 
 pytestmark = pytest.mark.linux
 
-MIB = 1 << 20
 DEVICES = {"Sync": "vdb", "Async": "vdc"}
 
 

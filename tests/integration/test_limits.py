@@ -16,17 +16,17 @@ from subprocess import PIPE
 import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame
+from harness.arch import GIB, MIB
 from harness.bare import BARE_KERNEL, boot_source
 from harness.egress import PUBLIC
 from harness.hutch import Hutch, plant
 from harness.images import OURS, Layout, entry, layout_of, symlink, tar, zstd
 from harness.liar import Keeper
-from harness.limits import CHECKOUT, definitions, in_source, refusing, sources, stated
+from harness.limits import definitions, in_source, refusing, sources, stated
 from harness.mcp import serve
-from harness.monitor import BUILD, DEADLINE_S, VMM, Monitor, wait_until
+from harness.monitor import BUILD, CHECKOUT, DEADLINE_S, VMM, Monitor, wait_until
 from harness.peers import COPY, LocalAgent
 
-MIB, GIB = 1 << 20, 1 << 30
 LAYER = tar(entry("a"))
 
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness.hutch import plant
-from harness.monitor import BUILD
+from harness.monitor import BUILD, CHECKOUT
 
 pytestmark = pytest.mark.host
 
@@ -51,6 +51,6 @@ def test_bash_completes(hutch, line, offered):
     for entry in ("sandboxes/base", "sandboxes/box", "snapshots/ready"):
         plant(hutch, entry)
     output = subprocess.check_output(
-        ["bash", "-c", COMPLETE, BUILD.parent / "sandbox/completion.bash", hutch.program,
+        ["bash", "-c", COMPLETE, CHECKOUT / "sandbox/completion.bash", hutch.program,
          *shlex.split(line)], env=hutch.env, text=True)
     assert output.strip() == offered

@@ -12,7 +12,7 @@ import pytest
 
 from harness.hutch import plant
 from harness.mcp import serve
-from harness.monitor import BUILD, DEADLINE_S, wait_until
+from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
 
 META = "io.modelcontextprotocol/"
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
@@ -51,7 +51,7 @@ def test_request_that_names_its_revision_needs_no_handshake(client):
 
 
 def test_manual_names_every_tool_and_argument(client):
-    manual = (BUILD.parent / "docs/mcp.md").read_text().splitlines()
+    manual = (CHECKOUT / "docs/mcp.md").read_text().splitlines()
     tools = client.ask("tools/list")["result"]["tools"]
     assert {tool["name"] for tool in tools} == set(
         "create exec read_file write_file snapshot fork list remove".split())
@@ -144,7 +144,7 @@ def test_list_shows_what_is_allowed_and_no_path_of_the_hosts(hutch, tmp_path):
 
 
 def test_guides_lines_for_agents_start_a_server(hutch, project):
-    guide = (BUILD.parent / "docs/guide.md").read_text()
+    guide = (CHECKOUT / "docs/guide.md").read_text()
     lines = re.findall(r"^\w+ mcp add hutch -- (.*)", guide.replace("$PWD", str(project)), re.M)
     entry = json.loads(re.search(r"```json\n(.*?)```", guide, re.S)[1])["mcpServers"]["hutch"]
     assert lines

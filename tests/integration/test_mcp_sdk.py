@@ -5,11 +5,9 @@ import subprocess
 
 import pytest
 
-from harness.monitor import BUILD, DEADLINE_S, VENV_PYTHON
+from harness.monitor import BUILD, CHECKOUT, DEADLINE_S, VENV_PYTHON
 
 pytestmark = pytest.mark.host
-
-CHECKOUT = BUILD.parent
 
 
 def converse(hutch, mode, *server):

@@ -6,14 +6,13 @@ import zlib
 
 import pytest
 
-from harness.arch import RAM_START, offset_of
+from harness.arch import MIB, RAM_START, offset_of
 from harness.bare import SCRATCH, pattern
-from harness.memory import BALLOON, HAS_SWAP, MIB, NEEDS_UFFD, marked_pages
-from harness.snapshot import PageServer, read_range
+from harness.memory import BALLOON, HAS_SWAP, NEEDS_UFFD, marked_pages
+from harness.snapshot import PAGE, PageServer, read_range
 
 pytestmark = pytest.mark.kvm
 
-PAGE = os.sysconf("SC_PAGE_SIZE")
 SIZE = 22 * MIB  # an Arm guest has its device tree in the last 2
 
 

@@ -9,10 +9,10 @@ import yaml
 
 from harness.bare import BareGuest
 from harness.memory import BALLOON
-from harness.monitor import BUILD, VMM, Monitor
+from harness.monitor import BUILD, CHECKOUT, VMM, Monitor
 
 # The C loader is many times faster, and this is parsed whenever tests are collected.
-DOCUMENT = yaml.load((BUILD.parent / "api/openapi.yaml").read_text(), yaml.CSafeLoader)
+DOCUMENT = yaml.load((CHECKOUT / "api/openapi.yaml").read_text(), yaml.CSafeLoader)
 OPERATIONS = {
     (method.upper(), path): operation
     for path, methods in DOCUMENT["paths"].items()

@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness.monitor import VENV_PYTHON
+from harness.monitor import CHECKOUT, VENV_PYTHON
 
-HERE = Path(__file__).resolve().parent
-DOCUMENT = HERE.parents[1] / "api/openapi.yaml"
+DOCUMENT = CHECKOUT / "api/openapi.yaml"
 
 pytestmark = pytest.mark.host
 
@@ -29,4 +27,4 @@ def test_document_is_valid():
 @pytest.mark.skipif(not os.access("/dev/kvm", os.R_OK | os.W_OK), reason="needs /dev/kvm")
 def test_schemathesis_finds_no_reply_outside_the_document_and_no_crash(tmp_path):
     # Hypothesis keeps a cache in the working directory.
-    run(HERE / "generate_requests.py", DOCUMENT, cwd=tmp_path)
+    run(CHECKOUT / "tests/integration/generate_requests.py", DOCUMENT, cwd=tmp_path)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from harness import agent
+from harness.arch import GIB
 from harness.linux import Clone, Guest
 from harness.load import COMPLAINT, ECHO_PORT, EchoClient, Load
 from harness.monitor import DEADLINE_S, wait_until
@@ -19,7 +20,6 @@ from harness.tap import tap
 
 pytestmark = [pytest.mark.linux, pytest.mark.lab]
 
-GIB = 1 << 30
 HOUR_S = 3600
 CLOCK_ERROR_S = 1
 TAP, HOST_ADDRESS, GUEST_ADDRESS = "hutch-origin", "192.0.2.1", "192.0.2.2"

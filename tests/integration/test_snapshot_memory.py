@@ -8,14 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.arch import address_of, offset_of
+from harness.arch import GIB, MIB, address_of, offset_of
 from harness.bare import SCRATCH, pattern
 from harness.snapshot import PAGE, data_size, merge, read_range, same_bytes
 
 pytestmark = pytest.mark.kvm
-
-MIB = 1 << 20
-GIB = 1 << 30
 
 
 def boot(guest, size=128 * MIB, tracked=True):

@@ -11,14 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.arch import address_of
+from harness.arch import MIB, address_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, VMM, wait_until
 from harness.snapshot import Snapshot, merge, same_bytes
 
 pytestmark = pytest.mark.kvm
 
-MIB = 1 << 20
 SOCKET_NUMBERS = itertools.count()
 
 

@@ -6,19 +6,17 @@ import socket
 import struct
 import subprocess
 import zlib
-from pathlib import Path
 
 import pytest
 
-from harness.arch import ARCH, ELF_MACHINES, OTHER_ARCH, address_of
+from harness.arch import ARCH, ELF_MACHINES, MIB, OTHER_ARCH, address_of
 from harness.bare import SCRATCH, BareGuest, pattern
-from harness.monitor import VMM
+from harness.monitor import CHECKOUT, VMM
 from harness.snapshot import Records, Snapshot, StateFile
 
 pytestmark = pytest.mark.kvm
 
-MIB = 1 << 20
-RELEASED = Path(__file__).parents[1] / "snapshots"
+RELEASED = CHECKOUT / "tests/snapshots"
 CURRENT_VERSION = 2
 
 # Paths through the records of the first device, which is a drive.

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.arch import MIB
 from harness.bare import SCRATCH, pattern
-from harness.drives import MIB, host
+from harness.drives import host
 from harness.monitor import BUILD, wait_until
 
 pytestmark = [pytest.mark.kvm, pytest.mark.lab]

@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from harness.arch import HOLE_START, address_of, offset_of
+from harness.arch import GIB, HOLE_START, MIB, address_of, offset_of
 from harness.bare import BARE_KERNEL, SCRATCH, BareGuest, boot_source, pattern
 from harness.jail import NEEDS_PRIVILEGE, Jail
 from harness.memory import NEEDS_UFFD
@@ -16,8 +16,6 @@ from harness.snapshot import PAGE, PageServer, Snapshot, merge, read_range, same
 
 pytestmark = [pytest.mark.kvm, NEEDS_UFFD, *NEEDS_PRIVILEGE]
 
-MIB = 1 << 20
-GIB = 1 << 30
 FILLED = 64 * 1024
 
 

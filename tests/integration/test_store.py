@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness.hutch import plant
-from harness.monitor import BUILD, DEADLINE_S, wait_until
+from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
 
-STORES = BUILD.parent / "tests/stores"
+STORES = CHECKOUT / "tests/stores"
 
 
 def test_empty_listings(hutch):

@@ -10,7 +10,6 @@ from pathlib import Path
 from harness.linux import Guest
 
 ENGINES = ["Sync", "Async"]
-MIB = 1 << 20
 
 
 def noise(size, seed):

@@ -2,9 +2,9 @@
 
 import functools
 import re
-from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[3]
+from harness.monitor import CHECKOUT
+
 PRODUCT = ["api", "base", "boot", "devices", "guest", "jailer", "sandbox", "vmm"]
 
 # In bytes and milliseconds.

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-MIB = 1 << 20
-
 # With every queue, as the freestanding guest needs.
 BALLOON = {"amount_mib": 0, "deflate_on_oom": True, "stats_polling_interval_s": 1,
            "free_page_hinting": True, "free_page_reporting": True}

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("HUTCH_BUILD", Path(__file__).resolve().parents[3] / "build"))
+CHECKOUT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("HUTCH_BUILD", CHECKOUT / "build"))
 VMM = BUILD / "hutch-vmm"
 KERNEL = BUILD / "guest/vmlinux"
 ROOTFS = BUILD / "guest/rootfs.img"

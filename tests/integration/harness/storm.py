@@ -10,13 +10,12 @@ import threading
 import time
 from pathlib import Path
 
+from harness.arch import MIB
 from harness.bare import BareGuest
-from harness.memory import BALLOON, MIB, ram_mapping
+from harness.memory import BALLOON, ram_mapping
 from harness.metrics import Metrics
-from harness.monitor import BUILD, wait_until
+from harness.monitor import BUILD, CHECKOUT, wait_until
 from harness.snapshot import read_range
-
-CHECKOUT = Path(__file__).resolve().parents[3]
 
 # In the order of their windows. Only an honest driver ever speaks to the witness.
 DEVICES = ["balloon", "witness", "sync", "async", "net", "vsock", "entropy"]

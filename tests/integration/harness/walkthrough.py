@@ -13,9 +13,8 @@ import signal
 import subprocess
 import tempfile
 
-from harness.monitor import BUILD, DEADLINE_S
+from harness.monitor import BUILD, CHECKOUT, DEADLINE_S
 
-CHECKOUT = BUILD.parent
 SEPARATOR = "\x1e"
 
 
