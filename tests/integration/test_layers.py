@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.monitor import BUILD, CHECKOUT, VMM, wait_until
+from harness.monitor import BUILD, CHECKOUT, wait_until
 from harness.snapshot import data_size
 
 pytestmark = pytest.mark.kvm
@@ -222,10 +222,10 @@ def test_bad_freeze_is_refused_and_changes_nothing(boot, snapshots, base, tmp_pa
 @pytest.mark.parametrize("is_raw", [False, True], ids=["layered", "raw"])
 def test_failed_live_save_keeps_the_writes_made_meanwhile_and_can_be_repeated(
         boot, spawn_bare, snapshots, tmp_path, engine, is_raw):
-    a, b, snapshot, socket = tmp_path / "a", tmp_path / "b", snapshots("s"), tmp_path / "api"
+    a, b, snapshot = tmp_path / "a", tmp_path / "b", snapshots("s")
     # The writer alone calls getppid, and stops there.
     strace = "strace -f -o /dev/null -e trace=getppid -e inject=getppid:signal=STOP".split()
-    guest = spawn_bare(command=[*strace, VMM, "--api-sock", socket], socket_path=socket)
+    guest = spawn_bare(prefix=strace)
     boot(None if is_raw else [a], guest, io_engine=engine, cache_type="Writeback")
     write(guest, 100, 2)
     write(guest, 200, 2)

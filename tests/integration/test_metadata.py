@@ -5,7 +5,6 @@ import json
 import pytest
 
 from harness.bare import boot_source
-from harness.monitor import VMM
 from harness.snapshot import StateFile
 
 DEFAULTS = {"version": "V1", "ipv4_address": "169.254.169.254", "imds_compat": False}
@@ -18,11 +17,9 @@ def interface(name):
 
 
 @pytest.fixture
-def spawn(spawn_bare, tmp_path_factory):
+def spawn(spawn_bare):
     def spawn(*args, interfaces=""):
-        path = tmp_path_factory.mktemp("api") / "s"
-        monitor = spawn_bare(*args, command=["unshare", "-rn", VMM, "--api-sock", path],
-                             socket_path=path)
+        monitor = spawn_bare(*args, prefix=["unshare", "-rn"])
         for name in interfaces:
             monitor.put(f"/network-interfaces/{name}", interface(name))
         return monitor

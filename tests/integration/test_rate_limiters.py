@@ -8,7 +8,7 @@ import pytest
 from harness.arch import FIRST_VIRTIO
 from harness.bare import SCRATCH, USUAL_ENTRY, boot_source, pattern
 from harness.metrics import Metrics
-from harness.monitor import VMM, wait_until
+from harness.monitor import wait_until
 from harness.snapshot import data_size
 
 pytestmark = pytest.mark.kvm
@@ -93,9 +93,8 @@ def test_limits_and_what_is_left_of_them_are_restored(spawn_bare, snapshots):
 
 
 @pytest.mark.smoke
-def test_interface_is_limited_and_updated_in_each_direction(spawn_bare, tmp_path):
-    api = tmp_path / "api"
-    guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", api], socket_path=api)
+def test_interface_is_limited_and_updated_in_each_direction(spawn_bare):
+    guest = spawn_bare(prefix=["unshare", "-rn"])
     metrics = Metrics(guest)
     rx, tx = {"bandwidth": bucket(9), "ops": None}, {"bandwidth": None, "ops": bucket(1)}
     guest.put("/network-interfaces/n", dict(iface_id="n", host_dev_name="tap0", tx_rate_limiter=tx))

@@ -13,12 +13,10 @@ import pytest
 
 from harness.arch import MIB, address_of
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.monitor import DEADLINE_S, VMM, wait_until
+from harness.monitor import DEADLINE_S, wait_until
 from harness.snapshot import Snapshot, merge, same_bytes
 
 pytestmark = pytest.mark.kvm
-
-SOCKET_NUMBERS = itertools.count()
 
 
 def boot(guest):
@@ -30,11 +28,6 @@ def boot(guest):
 def seed_of(guest):
     crc = guest.crc(SCRATCH, MIB)
     return next(seed for seed in range(1, 5) if crc == zlib.crc32(pattern(MIB, seed)))
-
-
-def spawn_under(spawn_bare, tmp_path, *prefix):
-    socket_path = tmp_path / f"api{next(SOCKET_NUMBERS)}"
-    return spawn_bare(command=[*prefix, VMM, "--api-sock", socket_path], socket_path=socket_path)
 
 
 def tampering(call, how):
@@ -92,7 +85,7 @@ def test_full_disk_loses_neither_the_last_snapshot_nor_a_dirty_page(spawn_bare, 
                                                                     type, live):
     (tmp_path / "small").mkdir()
     mount = f'mount -t tmpfs -o size=2m none {tmp_path}/small && exec "$@"'
-    guest = boot(spawn_under(spawn_bare, tmp_path, "unshare", "-rm", "sh", "-c", mount, "-"))
+    guest = boot(spawn_bare(prefix=["unshare", "-rm", "sh", "-c", mount, "-"]))
     seen_from_here = Path(f"/proc/{guest.pid}/root{tmp_path}/small")
     earlier = Snapshot.named(tmp_path / "small", "a").take(guest)
 
@@ -121,7 +114,7 @@ def outcomes_of_kills(spawn_bare, snapshots, tmp_path, type):
             saved.state.write_bytes(first.state.read_bytes())
             saved.memory.unlink(missing_ok=True)
             merge(saved.memory, first.memory)
-            guest = spawn_under(spawn_bare, tmp_path, *tampering(call, f"signal=KILL:when={count}"))
+            guest = spawn_bare(prefix=tampering(call, f"signal=KILL:when={count}"))
             first.load(guest, track_dirty_pages=True).run("fill", SCRATCH, MIB, 2)
             try:
                 saved.take(guest, type)
@@ -182,7 +175,7 @@ class HeldSave:
     """A live snapshot whose writer is stopped before it has copied any memory."""
 
     def __init__(self, spawn_bare, tmp_path):
-        self.guest = boot(spawn_under(spawn_bare, tmp_path, *tampering("ftruncate", "signal=STOP")))
+        self.guest = boot(spawn_bare(prefix=tampering("ftruncate", "signal=STOP")))
         self.snapshot = Snapshot.named(tmp_path, "held")
         self.connection = self.guest.connect()
         body = json.dumps(self.snapshot.create_body("Diff", live=True), default=str)

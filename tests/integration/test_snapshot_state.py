@@ -256,9 +256,7 @@ def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, saved, vers
         old.state = tmp_path / "state"
         state.write(old.state)
 
-    socket_path = tmp_path / "api"
-    guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
-                       socket_path=socket_path)
+    guest = spawn_bare(prefix=["unshare", "-rn"])
     (guest.directory / "disk").write_bytes(pattern(4096, 2))
     old.load(guest, network_overrides=[{"iface_id": "eth0", "host_dev_name": "tap1"}])
     assert guest.get("/vm/config")["network-interfaces"][0]["host_dev_name"] == "tap1"

@@ -7,7 +7,6 @@ import zlib
 import pytest
 
 from harness.bare import BARE_KERNEL, SCRATCH
-from harness.monitor import VMM
 from harness.snapshot import Snapshot
 
 pytestmark = pytest.mark.kvm
@@ -32,11 +31,6 @@ def refusal(guest, snapshot, type, **fields):
     fault = guest.request("PUT", "/snapshot/create", snapshot.create_body(type, **fields)).fault
     guest.patch("/vm", {"state": "Resumed"})
     return fault
-
-
-def spawn_under(spawn_bare, tmp_path, *prefix):
-    socket_path = tmp_path / "api"
-    return spawn_bare(command=[*prefix, VMM, "--api-sock", socket_path], socket_path=socket_path)
 
 
 @pytest.mark.parametrize("type", ["Full", "Diff"])
@@ -111,7 +105,7 @@ def test_bound_file_takes_one_save_and_the_next_is_refused_before_it_spoils_the_
     outside.state.touch()
     inside.state.touch()
     bind = f'mount --bind {outside.state} {inside.state} && exec "$@"'
-    guest = boot(spawn_under(spawn_bare, tmp_path, "unshare", "-rm", "sh", "-c", bind, "-"))
+    guest = boot(spawn_bare(prefix=["unshare", "-rm", "sh", "-c", bind, "-"]))
     inside.take(guest)
     guest.run("write8", SCRATCH, 2)
     fault = refusal(guest, inside, type)
@@ -123,9 +117,9 @@ def test_bound_file_takes_one_save_and_the_next_is_refused_before_it_spoils_the_
     assert mark_in(outside, spawn_bare) == 2
 
 
-def test_write_protected_snapshot_is_not_replaced(spawn_bare, snapshots, tmp_path):
+def test_write_protected_snapshot_is_not_replaced(spawn_bare, snapshots):
     # In a user namespace that maps nobody, even root is held to a file's mode.
-    guest = boot(spawn_under(spawn_bare, tmp_path, "unshare", "-U"))
+    guest = boot(spawn_bare(prefix=["unshare", "-U"]))
     saved = snapshots("a").take(guest)
     saved.memory.chmod(0o444)
     guest.run("write8", SCRATCH, 2)

@@ -172,10 +172,8 @@ def test_signal_ends_the_monitor_even_if_it_was_inherited_blocked_and_ignored(
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGQUIT"])
-def test_signal_ends_the_first_process_of_a_pid_namespace(spawn_monitor, tmp_path, name):
-    path = tmp_path / "s"
-    monitor = spawn_monitor(command=["unshare", "--map-root-user", "--pid", "--fork", VMM,
-                                     "--api-sock", path], socket_path=path)
+def test_signal_ends_the_first_process_of_a_pid_namespace(spawn_monitor, name):
+    monitor = spawn_monitor(prefix=["unshare", "--map-root-user", "--pid", "--fork"])
     with monitor.connect() as connection:
         peer = connection.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     os.kill(struct.unpack("iII", peer)[0], signal.Signals[name])
@@ -190,11 +188,10 @@ def test_sigterm_ends_a_monitor_that_is_stuck_on_its_config_file(spawn_monitor, 
         assert monitor.wait() == -signal.SIGTERM
 
 
-def test_forbidden_system_call_is_logged_by_number(spawn_monitor, tmp_path):
+def test_forbidden_system_call_is_logged_by_number(spawn_monitor):
     # strace turns the monitor's first accept4() into a call that its filter does not have.
     swap = ["strace", "-f", "-o/dev/null", "-einject=accept4:retval=0:syscall=getegid"]
-    path = tmp_path / "s"
-    monitor = spawn_monitor(command=[*swap, VMM, "--api-sock", path], socket_path=path)
+    monitor = spawn_monitor(prefix=swap)
     with monitor.connect():
         assert monitor.wait() == 148
     assert re.search(r"intercepting a bad syscall \([1-9]\d*\)", monitor.log)

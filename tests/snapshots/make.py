@@ -16,7 +16,6 @@ from pathlib import Path
 
 from harness.arch import ARCH
 from harness.bare import BARE_KERNEL, SCRATCH, BareGuest
-from harness.monitor import VMM
 from harness.snapshot import Snapshot, StateFile
 
 # EAX, EBX, ECX and EDX, by leaf.
@@ -33,9 +32,7 @@ KVM_CORE, KVM_SYSTEM = 0x10, 0x13
 
 
 def take(directory):
-    socket_path = Path(directory, "api")
-    with BareGuest(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
-                   socket_path=socket_path) as guest:
+    with BareGuest(prefix=["unshare", "-rn"]) as guest:
         (guest.directory / "disk").write_bytes(bytes(4096))
         (guest.directory / "kernel").symlink_to(BARE_KERNEL)
         guest.put("/machine-config", {"vcpu_count": 1, "mem_size_mib": 17})

@@ -108,14 +108,15 @@ class Monitor:
     Runs `hutch-vmm --api-sock SOCKET ARGS...` in a temporary `directory`, whose name is short
     enough for sockets, and waits for the API unless `wait` is false or ARGS has --no-api.
 
-    `command` replaces all that comes before ARGS, as for the jailer; `socket_path` then says where
-    the socket appears. Other keywords go to Popen.
+    `prefix` is a command to run it under, such as unshare or strace. `command` replaces all from
+    there to ARGS, as for the jailer; `socket_path` then says where the socket appears. Other
+    keywords go to Popen.
 
     A log line can land in the middle of a line of the guest's, so what comes out on stdout and
     stderr is sorted into `log` and `console_bytes`. `console` is the second and then the first.
     """
 
-    def __init__(self, *args, command=None, socket_path=None, wait=True, **popen):
+    def __init__(self, *args, prefix=(), command=None, socket_path=None, wait=True, **popen):
         self.directory = Path(tempfile.mkdtemp(prefix="hutch-", dir="/tmp"))
         self.socket_path = Path(socket_path or self.directory / "api.sock")
         has_api = "--no-api" not in args
@@ -128,7 +129,7 @@ class Monitor:
         self._reader = threading.Thread(target=self._read_console, daemon=True)
         self.process = None
         try:
-            self.process = subprocess.Popen([*map(str, command), *map(str, args)], bufsize=0,
+            self.process = subprocess.Popen([*map(str, [*prefix, *command, *args])], bufsize=0,
                                             **defaults | popen)
             self._reader.start()
             if wait and has_api:
