@@ -1,7 +1,6 @@
 """The agent against docs/agent.md, with no VM."""
 
 import contextlib
-import os
 import random
 import signal
 import socket
@@ -11,14 +10,11 @@ import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame, frame, words
 from harness.monitor import wait_until
+from harness.proc import descriptor_count
 
 DATA = random.Random(1).randbytes(3 << 20)
 TERMINAL = (24, 80, 7)
 EXEC_CAT = frame(Frame.ARGUMENT, b"cat") + frame(Frame.EXEC)
-
-
-def descriptors(agent):
-    return len(os.listdir(f"/proc/{agent.process.pid}/fd"))
 
 
 def test_agent_greets_with_its_version(local_agent):
@@ -116,14 +112,14 @@ def test_output_waits_for_a_host_that_does_not_read(local_agent):
 
 def test_many_commands_run_at_once_and_leave_nothing_open(local_agent):
     with local_agent.session():
-        before = descriptors(local_agent) - 1
+        before = descriptor_count(local_agent.process.pid) - 1
     with contextlib.ExitStack() as stack:
         sessions = [stack.enter_context(local_agent.spawn(
             f"cat; exit {n}", terminal=(24, 80, 4) if n % 2 else None)) for n in range(100)]
         for n, session in reversed(list(enumerate(sessions))):
             result = session.communicate(b"%d" % n)
             assert (result.status, result.text) == (n, str(n))
-    wait_until(lambda: descriptors(local_agent) == before, "descriptors to close")
+    wait_until(lambda: descriptor_count(local_agent.process.pid) == before, "descriptors to close")
 
 
 # Waits for the file `go`, writes more than any buffer holds, and then leaves the file `done`.

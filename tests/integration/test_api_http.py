@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.monitor import Monitor, wait_until
+from harness.proc import descriptor_count
 
 CONNECTIONS_MAX = 256
 GET = b"GET /version HTTP/1.1\r\n\r\n"
@@ -26,10 +27,6 @@ def shared():
         before = monitor.get("/vm/config")
         yield monitor
         assert monitor.get("/vm/config") == before
-
-
-def descriptor_count(monitor):
-    return len(os.listdir(f"/proc/{monitor.pid}/fd"))
 
 
 def fill_without_reading(connection):
@@ -146,12 +143,12 @@ def test_request_cut_short_by_a_half_close_is_refused(shared):
 def test_clients_that_vanish_leave_nothing_behind(monitor):
     with monitor.connect() as connection:
         connection.request("GET", "/")
-        before = descriptor_count(monitor)
+        before = descriptor_count(monitor.pid)
         for data in [b"", b"GET", GET, GET * 1000, PUT_HEAD, b"\0"] * 20:
             with monitor.connect() as vanishing:
                 vanishing.send(data)
         monitor.get("/")
-        wait_until(lambda: descriptor_count(monitor) == before, "descriptors to be closed")
+        wait_until(lambda: descriptor_count(monitor.pid) == before, "descriptors to be closed")
 
 
 def test_payload_limit_is_exact_and_can_be_set(spawn_monitor):
@@ -178,13 +175,13 @@ def test_stalled_clients_time_out_and_hold_up_nobody(spawn_monitor):
         for connection, data in zip(stalled, [b"GE", PUT, PUT_HEAD + BODY[:-1]]):
             connection.send(data)
         assert idle.request("GET", "/").status == 200
-        with_deaf = descriptor_count(monitor)
+        with_deaf = descriptor_count(monitor.pid)
 
         for connection in stalled:
             assert "timed out" in connection.reply().fault
             assert connection.reader.read() == b""
             connection.close()
-        wait_until(lambda: descriptor_count(monitor) == with_deaf - 4, "the deaf client's end")
+        wait_until(lambda: descriptor_count(monitor.pid) == with_deaf - 4, "the deaf client's end")
         assert idle.request("GET", "/machine-config").json["vcpu_count"] == 1
 
         frozen.process.send_signal(signal.SIGCONT)
@@ -205,10 +202,10 @@ def test_connections_up_to_the_limit_are_served_and_cost_little(monitor):
 
         reply = stack.enter_context(monitor.connect()).reply()
         assert (reply.status, reply.json) == (503, {"fault_message": "Too many open connections"})
-        full = descriptor_count(monitor)
+        full = descriptor_count(monitor.pid)
         connections[0].close()
         connections[1].close()
-        wait_until(lambda: descriptor_count(monitor) <= full - 2, "room for a connection")
+        wait_until(lambda: descriptor_count(monitor.pid) <= full - 2, "room for a connection")
         monitor.get("/")
 
 

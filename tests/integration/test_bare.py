@@ -13,6 +13,7 @@ import pytest
 from harness.arch import ARCH, BOOT_TIMER, FIRST_VIRTIO, GIB, MIB, address_of
 from harness.bare import BARE_KERNEL, KERNELS, SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import status_number
 from harness.snapshot import Snapshot
 
 pytestmark = pytest.mark.kvm
@@ -127,8 +128,7 @@ def test_guest_of_64_gib_costs_only_what_it_touches(bare):
     assert sum(bare.boot().run("ram")[-2:]) == end
     bare.run("fill", end - MIB, MIB, 7)
     assert bare.crc(end - MIB, MIB) == zlib.crc32(pattern(MIB, 7))
-    status = Path(f"/proc/{bare.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 32 * 1024
+    assert status_number(bare.pid, "VmHWM") < 32 * 1024
 
 
 def test_ram_lies_between_two_guards_after_a_boot_and_after_a_restore(spawn_bare, tmp_path):

@@ -25,6 +25,7 @@ from harness.intruder import Intruder, Trapped, libc
 from harness.jail import ORDINARY_USER
 from harness.liar import HELLO, OK, SUCCESS, creating_with_agent, install_guest_with_no_agent
 from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
+from harness.proc import children_of, name_of, threads_of
 
 pytestmark = [pytest.mark.lab, pytest.mark.x86_64]
 
@@ -113,18 +114,12 @@ def documented():
             for column, process in enumerate(heading, 1)}
 
 
-def named(pids, name):
-    return next((int(pid) for pid in pids
-                 if Path(f"/proc/{pid}/comm").read_text() == name + "\n"), None)
-
-
 def child(parent, name):
-    children = Path(f"/proc/{parent}/task/{parent}/children")
-    return wait_until(lambda: named(children.read_text().split(), name), name)
+    return wait_until(lambda: children_of(parent, name), name)[0]
 
 
 def thread(world, name):
-    return named(os.listdir(f"/proc/{world.box.monitor}/task"), name)
+    return next(it for it in threads_of(world.box.monitor) if name_of(it) == name)
 
 
 def gateway(world):

@@ -14,6 +14,7 @@ from harness.debian import add_debian
 from harness.egress import NAME_SERVER, PRIVATE, PUBLIC, PUBLIC_V6, echo, own_internet, read_all
 from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import children_of
 from harness.repositories import serve_repositories
 
 HOST_PORT = 8080
@@ -87,10 +88,7 @@ def bash(hutch, name, script):
 
 
 def gateways(hutch, name):
-    keeper = hutch.inspect(name)["keeper_pid"]
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    return [int(pid) for pid in children
-            if Path(f"/proc/{pid}/comm").read_text() == "hutch-gateway\n"]
+    return children_of(hutch.inspect(name)["keeper_pid"], "hutch-gateway")
 
 
 @contextlib.contextmanager

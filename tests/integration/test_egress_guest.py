@@ -1,7 +1,6 @@
 """The guest's side of egress as a process of this host, in front of the real gateway."""
 
 import errno
-import os
 import random
 import select
 import socket
@@ -14,6 +13,7 @@ from harness.egress import (NEEDS_ROOT, PUBLIC, PUBLIC_V6, Internet, echo, famil
                             in_background, in_network, read_all, read_exactly, request)
 from harness.monitor import BUILD, DEADLINE_S, wait_until
 from harness.peers import Listener
+from harness.proc import descriptor_count
 from harness.tap import ip
 
 pytestmark = NEEDS_ROOT
@@ -55,9 +55,6 @@ class Guest(Listener):
             client.connect((server, 53))
             client.send(b"id\1\0\0\1\0\0\0\0\0\0" + labels + b"\0\0\1\0\1")
             return socket.inet_ntoa(client.recv(512)[-4:])
-
-    def descriptors(self):
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
 
 @pytest.fixture
@@ -152,11 +149,12 @@ def test_many_connections_at_once_leave_nothing_behind(internet, gateway, guest)
     gateway.allow(f"{PUBLIC}/32")
     exchange(0)
     gateway.next_end()
-    before = guest.descriptors()
+    before = descriptor_count(guest.process.pid)
     in_background(read_all, gateway.keeper)
     with ThreadPoolExecutor(50) as pool:
         assert list(pool.map(exchange, range(500))) == list(range(500))
-    wait_until(lambda: guest.descriptors() <= before, "the agent to close its sockets")
+    wait_until(lambda: descriptor_count(guest.process.pid) <= before,
+               "the agent to close its sockets")
     gateway.keeper.shutdown(socket.SHUT_WR)
 
 

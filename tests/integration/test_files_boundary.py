@@ -16,6 +16,7 @@ import pytest
 from harness.fuse import (EXCHANGE, IN_HEADER, ROOT, SERVER, WHITEOUT, Client, Event, Op, fails,
                           populate, strings, survey)
 from harness.monitor import wait_until
+from harness.proc import descriptor_count, status_of
 
 HANDLES_MAX = 8192
 SOMEBODY = 4321
@@ -26,9 +27,9 @@ def test_the_server_is_confined_before_it_answers(serve, project):
     client = serve()
     client.stat(ROOT)
     proc = Path(f"/proc/{client.server.process.pid}")
-    status = dict(line.split(":\t") for line in (proc / "status").read_text().splitlines())
-    assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
-    assert {int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")} == {0}
+    status = status_of(client.server.process.pid)
+    assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
+    assert {int(status[name][0], 16) for name in ("CapEff", "CapPrm", "CapBnd")} == {0}
     assert os.listdir(proc / "root") == ["only"]
     (mount,) = (proc / "mountinfo").read_text().splitlines()
     assert {"rw", "nosuid", "nodev", "noexec"} <= set(mount.split()[5].split(","))
@@ -320,7 +321,7 @@ def test_handles_are_bounded_and_end_with_their_connection(serve, project):
 
     again = Client(client.server)
     fails(errno.ESTALE, again.read, opened[0])
-    assert len(os.listdir(f"/proc/{client.server.process.pid}/fd")) < 10
+    assert descriptor_count(client.server.process.pid) < 10
     again.close()
 
 

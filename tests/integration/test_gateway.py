@@ -16,6 +16,7 @@ from harness.egress import (CONNECTED, DENIED, LINK_LOCAL, NEEDS_ROOT, PRIVATE, 
                             PUBLIC_2, PUBLIC_V6, REFUSED, UNREACHABLE, Gateway, Report, echo,
                             in_background, read_all, read_exactly, request)
 from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import status_number, status_of
 
 pytestmark = NEEDS_ROOT
 
@@ -264,11 +265,6 @@ def test_connections_are_bounded_and_come_back(gateway, site):
         assert gateway.verdict(PUBLIC, 443) == CONNECTED
 
 
-def status_of(gateway):
-    lines = Path(f"/proc/{gateway.process.pid}/status").read_text().splitlines()
-    return {line.split(":")[0]: line.split()[1:] for line in lines}
-
-
 def fill(servers):
     """Sends until none of them takes more. Returns what each has sent."""
     sent = {server: bytearray() for server in servers}
@@ -283,9 +279,9 @@ def fill(servers):
 @pytest.mark.parametrize("count", [1, 3 * PIPES_MAX])
 def test_guest_that_does_not_read_stops_the_server_and_loses_nothing(gateway, site, count):
     streams, servers = zip(*[(gateway.connect("a.test", 443), accept(site)) for _ in range(count)])
-    before_kib = int(status_of(gateway)["RssAnon"][0])
+    before_kib = status_number(gateway.process.pid, "RssAnon")
     sent = fill(servers)
-    assert int(status_of(gateway)["RssAnon"][0]) - before_kib < 256 * count
+    assert status_number(gateway.process.pid, "RssAnon") - before_kib < 256 * count
     for stream, server, data in zip(streams, servers, sent):
         server.close()
         with stream:
@@ -340,7 +336,7 @@ def test_gateway_is_confined_before_it_serves(internet, uid):
     internet.listen(PUBLIC, 80)
     with Gateway(f"--uid={uid}", f"--gid={uid}") as gateway:
         gateway.allow("a.test")
-        process, status = Path(f"/proc/{gateway.process.pid}"), status_of(gateway)
+        process, status = Path(f"/proc/{gateway.process.pid}"), status_of(gateway.process.pid)
 
         assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
         assert status["Uid"] == [str(uid)] * 4

@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 from subprocess import DEVNULL
 from tempfile import TemporaryFile
 
@@ -15,10 +14,11 @@ import pytest
 
 from harness.agent import PAYLOAD_MAX, Frame, Tree, entry, frame, words
 from harness.hutch import Hutch, plant
-from harness.liar import (ESCAPES, HELLO, OK, STARTED, SUCCESS, Keeper, change_frame,
-                          command_frame, creating_with_agent, garbage, install_guest_with_no_agent,
-                          peak_memory_kib, say, some_bytes, tree_frames)
+from harness.liar import (ESCAPES, HELLO, OK, STARTED, SUCCESS, Keeper, change_frame, command_frame,
+                          creating_with_agent, garbage, install_guest_with_no_agent, say,
+                          some_bytes, tree_frames)
 from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
+from harness.proc import descriptor_count, name_of, status_number
 
 EXEC, COPY = ["exec", "-i", "liar", "true"], ["cp", "liar:/x", "copy"]
 SEEDS = range(100)
@@ -122,9 +122,9 @@ def test_flood_fills_neither_memory_nor_the_audit_log(lone_hutch, tmp_path, floo
         with lone_hutch.start(*args, stdin=zero, stdout=DEVNULL, stderr=DEVNULL,
                               cwd=tmp_path) as process:
             agent.sendall(STARTED + opening + burst)
-            early = peak_memory_kib(process.pid)
+            early = status_number(process.pid, "VmHWM")
             agent.sendall(burst * 4)
-            assert peak_memory_kib(process.pid) - early < GROWTH_MAX_KIB
+            assert status_number(process.pid, "VmHWM") - early < GROWTH_MAX_KIB
             if args is COPY:
                 process.send_signal(signal.SIGTERM)
                 with pytest.raises(ConnectionError):
@@ -194,11 +194,9 @@ def test_keeper_outlives_garbage_and_keeps_nothing_of_it(hutch_with_no_agent):
     honest = OK + STARTED + frame(Frame.STDOUT, b"fine") + SUCCESS
     with creating(hutch, OK + HELLO + SUCCESS, honest, *lies, honest) as (code, _):
         assert code == 0 and hutch.check("exec", "liar", "true") == "fine"
-        keeper, = (pid for pid in hutch.processes()
-                   if Path(f"/proc/{pid}/comm").read_text() == "hutch-keeper\n")
-        descriptors = len(list(Path(f"/proc/{keeper}/fd").iterdir()))
+        keeper, = (pid for pid in hutch.processes() if name_of(pid) == "hutch-keeper")
+        descriptors = descriptor_count(keeper)
         for _ in lies:
             assert OWN_WORDS.fullmatch(hutch.refusal("exec", "liar", "true").encode())
         assert hutch.check("exec", "liar", "true") == "fine"
-        wait_until(lambda: len(list(Path(f"/proc/{keeper}/fd").iterdir())) <= descriptors,
-                   "the keeper to let go")
+        wait_until(lambda: descriptor_count(keeper) <= descriptors, "the keeper to let go")

@@ -1,17 +1,16 @@
 """The real monitor, in each kind of jail."""
 
 import os
-import re
 import shutil
 import signal
 import stat
-from pathlib import Path
 
 import pytest
 
 from harness.bare import BARE_KERNEL, boot_source
 from harness.jail import NEEDS_PRIVILEGE, Jail
 from harness.monitor import VMM, Monitor, wait_until
+from harness.proc import status_number, threads_of
 
 pytestmark = NEEDS_PRIVILEGE
 
@@ -41,8 +40,8 @@ def start_monitor(jail, *flags):
     return monitor, jail.process()
 
 
-def filter_count(task):
-    return int(re.search(r"Seccomp_filters:\s*(\d+)", (task / "status").read_text())[1])
+def filter_count(thread):
+    return status_number(thread, "Seccomp_filters")
 
 
 @pytest.mark.parametrize("flags", MODES.values(), ids=MODES)
@@ -86,8 +85,8 @@ def test_guest_runs_on_confined_threads_until_sigterm(vmm_jail, flags):
     monitor.start()
     wait_until(lambda: "shell:" in monitor.console or process.has_ended(0), "the guest")
 
-    inherited = filter_count(Path("/proc/self"))
-    threads = list((process.proc / "task").iterdir())
+    inherited = filter_count(os.getpid())
+    threads = threads_of(process.pid)
     assert len(threads) > 3
     # The jailer's, the control thread's first, and one for the thread's role.
     assert {filter_count(thread) - inherited for thread in threads} == {3}

@@ -14,6 +14,7 @@ import pytest
 
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.monitor import BUILD, CHECKOUT, wait_until
+from harness.proc import children_of
 from harness.snapshot import data_size
 
 pytestmark = pytest.mark.kvm
@@ -57,11 +58,6 @@ def override(**fields):
 
 def layers_of(guest):
     return [Path(path) for path in guest.get("/vm/config")["drives"][0].get("layers", [])]
-
-
-def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(word) for path in lists for word in path.read_text().split()]
 
 
 @pytest.fixture
@@ -232,7 +228,7 @@ def test_failed_live_save_keeps_the_writes_made_meanwhile_and_can_be_repeated(
 
     with ThreadPoolExecutor() as pool:
         saving = pool.submit(create, guest, snapshot, b)
-        writer = wait_until(lambda: children(*children(guest.pid)), "the writer")[0]
+        writer = wait_until(lambda: children_of(*children_of(guest.pid)), "the writer")[0]
         try:
             write(guest, 200, 3)
             write(guest, 300, 4)

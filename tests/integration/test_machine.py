@@ -13,6 +13,7 @@ from harness.arch import ARCH
 from harness.bare import SCRATCH, boot_source
 from harness.linux import Guest
 from harness.monitor import IN_LAB
+from harness.proc import name_of, status_number, threads_of
 
 
 def topology(guest, *names):
@@ -74,12 +75,9 @@ ALWAYS = ["fc_api", "hutch-vmm"]
 
 def threads(monitor):
     """The name of each thread, and how many filters it has."""
-    found = []
-    for task in Path(f"/proc/{monitor.pid}/task").iterdir():
-        status = dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines())
-        if not status["Name"].startswith("kvm-"):
-            found.append((status["Name"], int(status["Seccomp_filters"])))
-    return sorted(found)
+    return sorted((name, status_number(thread, "Seccomp_filters"))
+                  for thread in threads_of(monitor.pid)
+                  if not (name := name_of(thread)).startswith("kvm-"))
 
 
 def add_devices(monitor):

@@ -10,6 +10,7 @@ import pytest
 from harness.fuse import populate
 from harness.jail import GID, ORDINARY_USER, UID
 from harness.monitor import wait_until
+from harness.proc import children_of
 
 
 @pytest.mark.parametrize("options, cause", [
@@ -71,9 +72,7 @@ def box(module_hutch, top, src):
 
 def servers(hutch, name):
     keeper = hutch.inspect(name)["keeper_pid"]
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    return [proc for proc in (Path("/proc") / pid for pid in children)
-            if (proc / "comm").read_text() == "hutch-files\n"]
+    return [Path(f"/proc/{pid}") for pid in children_of(keeper, "hutch-files")]
 
 
 @pytest.mark.linux

@@ -8,19 +8,15 @@ import pytest
 
 from harness.jail import ORDINARY_USER
 from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import status_number, status_of
 
 pytestmark = pytest.mark.linux
 
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-def status_field(pid, field):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return dict(line.split(":", 1) for line in lines)[field].split()
-
-
 def anonymous_kib(pid):
-    return int(status_field(pid, "RssAnon")[0])
+    return status_number(pid, "RssAnon")
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +63,7 @@ def test_memory_that_the_guest_frees_returns_to_the_host(small):
 @pytest.mark.lab
 def test_each_of_roots_monitors_has_a_uid_of_its_own(small):
     child = small.check("fork", "small")
-    ids = [status_field(pid, field) for pid in small.monitors() for field in ("Uid", "Gid")]
+    ids = [status_of(pid)[field] for pid in small.monitors() for field in ("Uid", "Gid")]
     assert len(ids) == 4 and len({number for group in ids for number in group} - {"0"}) == 2
     small.check("rm", child)
 

@@ -2,14 +2,13 @@
 
 import os
 import random
-import re
 import zlib
-from pathlib import Path
 
 import pytest
 
 from harness.arch import GIB, MIB, address_of, offset_of
 from harness.bare import SCRATCH, pattern
+from harness.proc import status_number
 from harness.snapshot import PAGE, data_size, merge, read_range, same_bytes
 
 pytestmark = pytest.mark.kvm
@@ -56,8 +55,7 @@ def test_clone_maps_its_memory_lazily_and_never_writes_the_file(spawn_bare, snap
     before = saved.memory.read_bytes()
     clone = saved.load(spawn_bare())
     clone.run("fill", SCRATCH, PAGE, 2)
-    status = Path(f"/proc/{clone.pid}/status").read_text()
-    assert int(re.search(r"VmRSS:\s+(\d+) kB", status)[1]) < 16 * 1024
+    assert status_number(clone.pid, "VmRSS") < 16 * 1024
     assert saved.memory.read_bytes() == before
 
 

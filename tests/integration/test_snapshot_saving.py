@@ -14,6 +14,7 @@ import pytest
 from harness.arch import MIB, address_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import children_of
 from harness.snapshot import Snapshot, merge, same_bytes
 
 pytestmark = pytest.mark.kvm
@@ -188,9 +189,8 @@ class HeldSave:
 
     @staticmethod
     def child_of(pid):
-        tasks = Path(f"/proc/{pid}/task")
-        return int(wait_until(lambda: "".join(map(Path.read_text, tasks.glob("*/children"))),
-                              "a child"))
+        child, = wait_until(lambda: children_of(pid), "a child")
+        return child
 
     def let_writer_end(self):
         def has_ended():

@@ -10,12 +10,12 @@ import socket
 import struct
 import subprocess
 import termios
-from pathlib import Path
 
 import pytest
 
 from harness.bare import boot_source
 from harness.monitor import DEADLINE_S, VMM, wait_until
+from harness.proc import name_of, status_number, threads_of
 
 CONFIG = {"boot-source": boot_source("cmdline"), "drives": []}
 
@@ -103,8 +103,7 @@ def test_log_flags_shape_the_log(spawn_monitor, tmp_path):
 def test_filter_is_on_before_the_first_request_unless_it_is_turned_off(spawn_monitor):
     def filters(monitor):
         monitor.get("/")
-        return min(int(re.search(r"Seccomp_filters:\s(\d+)", status.read_text())[1])
-                   for status in Path(f"/proc/{monitor.pid}/task").glob("*/status"))
+        return min(status_number(thread, "Seccomp_filters") for thread in threads_of(monitor.pid))
 
     assert filters(spawn_monitor()) == filters(spawn_monitor("--no-seccomp")) + 1
 
@@ -231,16 +230,14 @@ def test_terminal_is_raw_while_the_guest_runs_and_restored_after(spawn_monitor, 
             keyboard.write(b"reset\n")
         else:
             # A signal sent to a thread's id goes to that thread, if it does not block it.
-            vcpu = wait_until(lambda: [
-                task for task in Path(f"/proc/{monitor.pid}/task").iterdir()
-                if "vcpu" in (task / "comm").read_text()], "a vCPU")[0]
-            os.kill(int(vcpu.name), signal.Signals[end.split()[0]])
+            vcpu = wait_until(lambda: [thread for thread in threads_of(monitor.pid)
+                                       if "vcpu" in name_of(thread)], "a vCPU")[0]
+            os.kill(vcpu, signal.Signals[end.split()[0]])
         assert monitor.wait() == {"reset": 0, "SIGTERM": -15, "SIGHUP": 156}.get(end, 150)
         assert modes() == before
 
 
 @pytest.mark.kvm
 def test_threads_have_firecrackers_names_and_the_process_keeps_its_own(bare):
-    tasks = Path(f"/proc/{bare.boot().pid}/task")
-    names = {int(task.name): (task / "comm").read_text().strip() for task in tasks.iterdir()}
+    names = {thread: name_of(thread) for thread in threads_of(bare.boot().pid)}
     assert names[bare.pid] == "hutch-vmm" and {"fc_api", "fc_vcpu 0"} <= set(names.values())

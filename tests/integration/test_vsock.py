@@ -4,7 +4,6 @@ import array
 import contextlib
 import fcntl
 import itertools
-import os
 import resource
 import socket
 import termios
@@ -15,6 +14,7 @@ from harness import agent, peer
 from harness.linux import Guest
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peer import DATA, DIGEST
+from harness.proc import descriptor_count
 
 pytestmark = pytest.mark.linux
 
@@ -129,21 +129,19 @@ def test_port_without_a_listener_is_refused_at_either_end(guest):
 
 
 def test_a_thousand_connections_are_open_at_once(guest, connect, dialler):
-    def count_descriptors():
-        return len(os.listdir(f"/proc/{guest.monitor.pid}/fd"))
-
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    before = count_descriptors()
+    before = descriptor_count(guest.monitor.pid)
     session, *streams = connect(CROWD, dialler, count=CROWD)
-    assert count_descriptors() > CROWD
+    assert descriptor_count(guest.monitor.pid) > CROWD
     messages = [DATA[i * 1000:][:1000] for i in range(CROWD)]
     for stream, message in zip(streams, messages):
         peer.send(stream, message)
     assert [peer.receive(stream) for stream in streams] == messages
     peer.output(session)
     session.close()
-    wait_until(lambda: count_descriptors() <= before, "the monitor to close its sockets")
+    wait_until(lambda: descriptor_count(guest.monitor.pid) <= before,
+               "the monitor to close its sockets")
 
 
 def test_connections_carry_on_across_pause_and_resume(guest, connect):

@@ -9,9 +9,9 @@ import os
 import signal
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from harness.monitor import BUILD, DEADLINE_S, wait_until
+from harness.proc import name_of
 
 INJECTOR = BUILD / "tests/faults/inject"
 
@@ -50,11 +50,6 @@ class Outcome:
     output: str
     errors: str
     came: bool  # whether the moment did, as the number of some calls varies
-
-
-def name_of(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
 class Injector:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.monitor import BUILD, DEADLINE_S
+from harness.proc import status_of
 
 JAILER = BUILD / "hutch-jailer"
 PROBE = BUILD / "tests/probe/probe"
@@ -42,8 +43,7 @@ class Process:
         self.pidfd = os.pidfd_open(pid)
 
     def status(self, field):
-        lines = (self.proc / "status").read_text().splitlines()
-        return dict(line.split(":", 1) for line in lines)[field].split()
+        return status_of(self.pid)[field]
 
     def namespace(self, kind):
         return os.readlink(self.proc / "ns" / kind)

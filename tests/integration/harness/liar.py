@@ -3,10 +3,8 @@
 import contextlib
 import json
 import os
-import re
 import socket
 import threading
-from pathlib import Path
 
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, Tree, entry, frame, words
 from harness.bare import BARE_KERNEL
@@ -73,10 +71,6 @@ def say(stream, said):
         stream.shutdown(socket.SHUT_WR)
         while stream.recv(65536):
             pass
-
-
-def peak_memory_kib(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Server:

@@ -15,6 +15,7 @@ from harness.bare import BareGuest
 from harness.memory import BALLOON, ram_mapping
 from harness.metrics import Metrics
 from harness.monitor import BUILD, CHECKOUT, wait_until
+from harness.proc import descriptor_count
 from harness.snapshot import read_range
 
 # In the order of their windows. Only an honest driver ever speaks to the witness.
@@ -110,7 +111,7 @@ class StormyGuest(BareGuest):
         return sorted(link for link in links if not link.startswith("socket:"))
 
     def socket_count(self):
-        return len(os.listdir(f"/proc/{self.pid}/fd")) - len(self.holdings())
+        return descriptor_count(self.pid) - len(self.holdings())
 
     def thread_states(self, prefix):
         """By id, of the threads whose names start so."""

@@ -13,11 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.bare import BARE_KERNEL, SCRATCH, pattern
-from harness.faults import Fault, Injector, name_of
+from harness.faults import Fault, Injector
 from harness.hutch import Hutch, link_entries, plant
 from harness.images import entry, layout_of, long_listing, read_file, root_file, symlink, tar
 from harness.liar import initrd_named
 from harness.monitor import BUILD, DEADLINE_S, IN_LAB, wait_until
+from harness.proc import name_of
 
 # One of these is in any error that the fault causes.
 CAUSES = {
