@@ -3,7 +3,8 @@
 import pytest
 
 from harness.arch import MIB
-from harness.drives import ENGINES, Drive, GuestWithDrives, host, md5, noise
+from harness.drives import ENGINES, Drive, GuestWithDrives, md5, noise
+from harness.host import host
 
 pytestmark = [pytest.mark.linux, pytest.mark.parametrize("engine", ENGINES)]
 

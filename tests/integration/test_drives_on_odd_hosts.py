@@ -7,34 +7,13 @@ from pathlib import Path
 import pytest
 
 from harness.arch import MIB
-from harness.drives import ENGINES, Drive, GuestWithDrives, host, md5, noise
-from harness.monitor import BUILD, wait_until
+from harness.drives import ENGINES, Drive, GuestWithDrives, md5, noise
+from harness.host import Storage, host
+from harness.monitor import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.parametrize("engine", ENGINES)]
 
 CONTENTS = noise(2 * MIB, "contents")
-
-
-class Storage(contextlib.ExitStack):
-    """Makes file systems and loop devices, and takes them down again."""
-
-    def __init__(self, directory):
-        super().__init__()
-        self.directory = directory
-        if not Path("/dev/loop-control").exists():
-            host("/sbin/insmod", BUILD / "guest/debian/lab-modules/loop.ko")
-
-    def mount(self, name, *arguments):
-        path = self.directory / name
-        path.mkdir()
-        host("mount", *arguments, path)
-        self.callback(host, "umount", "--lazy", path)
-        return path
-
-    def loop_device(self, file, *arguments):
-        device = host("/sbin/losetup", "--find", "--show", *arguments, file)
-        self.callback(host, "/sbin/losetup", "--detach", device)
-        return Path(device)
 
 
 @pytest.fixture(scope="module")

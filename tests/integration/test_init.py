@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from harness.host import host
 from harness.linux import Guest
 from harness.monitor import BUILD, CHECKOUT, Monitor, wait_until
 
@@ -82,13 +83,10 @@ class TestDefaultRoot:
 
 @pytest.mark.linux
 def test_init_serves_an_orchestrators_own_root_and_shuts_it_down_cleanly(boot_linux, tmp_path):
-    def sbin(*command):
-        return subprocess.check_output(command, env={"PATH": "/usr/sbin:/sbin"}, text=True)
-
     tree, image = tmp_path / "tree", tmp_path / "root.ext4"
     (tree / "dev").mkdir(parents=True)
     subprocess.run(["cp", INIT, "/bin/busybox", tree], check=True)
-    sbin("mke2fs", "-q", "-t", "ext4", "-d", tree, image, "16M")
+    host("/sbin/mke2fs", "-q", "-t", "ext4", "-d", tree, image, "16M")
 
     guest = boot_linux(root=dict(path_on_host=image, is_read_only=False), port=52,
                        boot_args="rootfstype=ext4 hostname=own init=/hutch-init -- --port 52")
@@ -97,5 +95,5 @@ def test_init_serves_an_orchestrators_own_root_and_shuts_it_down_cleanly(boot_li
                       "/busybox reboot; read line"]):
         assert guest.monitor.wait() == 0
     assert "panic" not in guest.monitor.console
-    assert "needs_recovery" not in sbin("dumpe2fs", "-h", image)
-    assert sbin("debugfs", "-R", "cat /kept", image) == "own\nended\n"
+    assert "needs_recovery" not in host("/sbin/dumpe2fs", "-h", image)
+    assert host("/sbin/debugfs", "-R", "cat /kept", image) == "own\nended\n"

@@ -2,12 +2,12 @@
 
 import shutil
 import struct
-import subprocess
 import time
 
 import pytest
 
 from harness.agent import Frame, Limit
+from harness.host import host
 from harness.linux import Guest
 from harness.monitor import BUILD, wait_until
 
@@ -20,16 +20,12 @@ COMMANDS = "/sys/fs/cgroup/commands"
 OWN_CGROUP = "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)"
 
 
-def sbin(*command):
-    return subprocess.check_output(command, env={"PATH": "/usr/sbin:/sbin:/usr/bin"}, text=True)
-
-
 def make_drives(directory):
     """Of the files in `tree`, and busybox."""
     shutil.copy("/bin/busybox", directory / "tree")
-    sbin("mksquashfs", directory / "tree", directory / "image", "-quiet", "-no-progress",
+    host("mksquashfs", directory / "tree", directory / "image", "-quiet", "-no-progress",
          "-all-root", "-noI", "-noD", "-noF")
-    sbin("mke2fs", "-q", "-t", "ext4", "-m", "0", "-b", "4096", directory / "disk", "16M")
+    host("/sbin/mke2fs", "-q", "-t", "ext4", "-m", "0", "-b", "4096", directory / "disk", "16M")
 
 
 def boot(directory):
@@ -206,7 +202,7 @@ def test_bare_images_disk_survives_a_crash_a_shutdown_and_being_full(tmp_path):
         return guest.run(["/busybox", "sh", "-c", script], **options)
 
     def needs_recovery():
-        return "needs_recovery" in sbin("dumpe2fs", "-h", tmp_path / "disk")
+        return "needs_recovery" in host("/sbin/dumpe2fs", "-h", tmp_path / "disk")
 
     (tmp_path / "tree").mkdir()
     make_drives(tmp_path)
@@ -228,7 +224,7 @@ def test_bare_images_disk_survives_a_crash_a_shutdown_and_being_full(tmp_path):
             assert stubborn.wait().status == 137
         assert guest.monitor.wait() == 0
     assert not needs_recovery()
-    sbin("e2fsck", "-fn", tmp_path / "disk")
+    host("/sbin/e2fsck", "-fn", tmp_path / "disk")
 
     with boot(tmp_path) as guest:
         assert guest.request(Frame.ASSIGN, assignment(b"after")).status == 0

@@ -1,11 +1,11 @@
 """Layers under Linux and ext4."""
 
 import random
-import subprocess
 
 import pytest
 
 from harness.arch import MIB
+from harness.host import host
 from harness.monitor import BUILD
 from harness.snapshot import data_size
 from harness.walkthrough import run_walkthrough
@@ -13,10 +13,6 @@ from harness.walkthrough import run_walkthrough
 pytestmark = pytest.mark.linux
 
 DEVICES = {"Sync": "vdb", "Async": "vdc"}
-
-
-def host(*command):
-    return subprocess.check_output(command)
 
 
 def test_file_system_is_whole_after_a_live_snapshot_a_trim_and_a_kill(boot_linux, snapshots,
@@ -43,7 +39,7 @@ def test_file_system_is_whole_after_a_live_snapshot_a_trim_and_a_kill(boot_linux
         image = tmp_path / f"{engine}.img"
         host(BUILD / "hutch", "disk", "flatten", "-o", image, base, *layers[engine])
         host("/sbin/e2fsck", "-fn", image)
-        assert host("/sbin/debugfs", "-R", "cat kept", image) == data
+        assert host("/sbin/debugfs", "-R", "cat kept", image, text=False) == data
         assert data_size(image) < 2 * MIB
 
 

@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
+from harness.host import host
 from harness.jail import JAILER, Process
 from harness.monitor import KERNEL, ROOTFS, Monitor, wait_until
-from harness.replay import Agent, Host, host, read_metrics, total
+from harness.replay import Agent, Host, read_metrics, total
 
 pytestmark = [pytest.mark.linux, pytest.mark.lab, pytest.mark.x86_64]
 

@@ -9,8 +9,8 @@ import pytest
 
 from harness.arch import MIB
 from harness.bare import SCRATCH, pattern
-from harness.drives import host
-from harness.monitor import BUILD, wait_until
+from harness.host import Storage, host
+from harness.monitor import wait_until
 
 pytestmark = [pytest.mark.kvm, pytest.mark.lab]
 
@@ -19,15 +19,13 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 @pytest.fixture
 def swap(tmp_path):
-    if not Path("/dev/loop-control").exists():
-        host("/sbin/insmod", BUILD / "guest/debian/lab-modules/loop.ko")
     (tmp_path / "swap").write_bytes(bytes(16 * MIB))
-    device = host("/sbin/losetup", "--find", "--show", tmp_path / "swap")
-    host("/sbin/mkswap", device)
-    host("/sbin/swapon", device)
-    yield
-    host("/sbin/swapoff", device)
-    host("/sbin/losetup", "--detach", device)
+    with Storage(tmp_path) as storage:
+        device = storage.loop_device(tmp_path / "swap")
+        host("/sbin/mkswap", device)
+        host("/sbin/swapon", device)
+        yield
+        host("/sbin/swapoff", device)
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@
 import hashlib
 import random
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.host import host
 from harness.linux import Guest
 
 ENGINES = ["Sync", "Async"]
@@ -18,13 +18,6 @@ def noise(size, seed):
 
 def md5(data):
     return hashlib.md5(data).hexdigest()
-
-
-def host(*command):
-    """Runs a command that must succeed, and returns its output as stripped text."""
-    result = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert result.returncode == 0, result
-    return result.stdout.strip()
 
 
 @dataclass

@@ -4,17 +4,13 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from harness import agent
+from harness.host import host
 from harness.linux import Guest
 from harness.monitor import VMM, wait_until
-
-
-def host(*command, **keywords):
-    return subprocess.check_output([*map(str, command)], text=True, **keywords)
 
 
 class Host(contextlib.ExitStack):
