@@ -9,6 +9,7 @@ import pytest
 from harness.arch import FIRST_VIRTIO, MIB, offset_of
 from harness.bare import SCRATCH, boot_source, pattern
 from harness.memory import BALLOON, HAS_SWAP, NEEDS_UFFD, resident_mib
+from harness.metrics import Metrics
 from harness.monitor import wait_until
 from harness.snapshot import PageServer, data_size, merge, read_range, same_bytes
 
@@ -109,11 +110,10 @@ def test_hinting_frees_memory_and_ends_as_it_was_asked_to(bare):
 
 
 def test_metrics_count_requests_and_freed_bytes(bare):
-    bare.put("/metrics", {"metrics_path": "metrics"})
+    metrics = Metrics(bare)
     boot(bare).run("balloon-inflate", SCRATCH, 2 * MIB)
     bare.run("balloon-report", SCRATCH, FREED)
-    bare.put("/actions", {"action_type": "FlushMetrics"})
-    counts = json.loads((bare.directory / "metrics").read_text().splitlines()[-1])["balloon"]
+    counts = metrics.flush()["balloon"]
     assert {key: count for key, count in counts.items() if count} == {
         "inflate_count": 2, "free_page_report_count": 1, "free_page_report_freed": FREED}
 

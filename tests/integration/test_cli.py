@@ -56,9 +56,7 @@ def test_version_is_printed(hutch):
     (["snapshots", "rm", "gone"], "there is no snapshot 'gone': 'hutch snapshots ls' lists them"),
 ])
 def test_bad_usage_is_125_with_its_cause(hutch, args, cause):
-    done = hutch(*args)
-    assert (done.returncode, done.stdout) == (125, b"")
-    assert cause in done.stderr.decode()
+    assert cause in hutch.refusal(*args)
 
 
 def lacks(done):

@@ -22,7 +22,7 @@ import pytest
 from harness.hutch import Hutch
 from harness.images import entry, tar
 from harness.intruder import Intruder, Trapped, libc
-from harness.jail import ORDINARY_USER
+from harness.jail import ORDINARY_USER, user_with_kvm
 from harness.liar import HELLO, OK, SUCCESS, creating_with_agent, install_guest_with_no_agent
 from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
 from harness.proc import children_of, name_of, threads_of
@@ -192,7 +192,7 @@ def world(request):
         host, port = listen(stack, socket.AF_INET, ("127.0.0.1", 0))
         world.tcp = struct.pack("!H4s8x", port, socket.inet_aton(host))
         if request.param == "rootless":
-            hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+            hutch.become(user_with_kvm())
         install_guest_with_no_agent(hutch)
         world.bystander = stack.enter_context(subprocess.Popen(
             ["env", "--ignore-signal=USR2", "cat"], stdin=subprocess.PIPE, **hutch.user))

@@ -11,13 +11,12 @@ from subprocess import PIPE
 import pytest
 
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, Tree, entry, frame, words
+from harness.liar import STARTED, SUCCESS
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import COPY
 
 DATA = random.Random(3).randbytes(3 << 20)
 END = frame(Tree.END)
-STARTED = frame(Frame.HELLO, MAGIC + words(2)) + frame(Frame.STARTED, words(2))
-SUCCESS = frame(Frame.EXITED, words(0))
 
 
 def run(listener, direction, *arguments, prefix=()):

@@ -12,7 +12,7 @@ import pytest
 
 from harness.debian import add_debian
 from harness.egress import NAME_SERVER, PRIVATE, PUBLIC, PUBLIC_V6, echo, own_internet, read_all
-from harness.jail import ORDINARY_USER
+from harness.jail import user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
 from harness.proc import children_of
 from harness.repositories import serve_repositories
@@ -70,7 +70,7 @@ def box(open_debian_image, module_hutch, world, certificate):
     """An ordinary user's sandbox named box, which trusts the servers and has one of its own."""
     world.serve(echo, PUBLIC, 7)
     image = add_debian(module_hutch, open_debian_image)
-    module_hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    module_hutch.become(user_with_kvm())
     module_hutch.check("create", "--name", "box", "--image", image,
                        "--allow", "*.Example.test.", "--allow", "b\u00fccher.test",
                        "--publish", f"{HOST_PORT}:81")

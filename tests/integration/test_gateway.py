@@ -16,6 +16,7 @@ from harness.egress import (CONNECTED, DENIED, LINK_LOCAL, NEEDS_ROOT, PRIVATE, 
                             PUBLIC_2, PUBLIC_V6, REFUSED, UNREACHABLE, Gateway, Report, echo,
                             in_background, read_all, read_exactly, request)
 from harness.monitor import DEADLINE_S, wait_until
+from harness.peer import accept
 from harness.proc import status_number, status_of
 
 pytestmark = NEEDS_ROOT
@@ -61,12 +62,6 @@ def site(internet, gateway):
     internet.records.update({"a.test": [PUBLIC], "b.test": [PUBLIC]})
     gateway.allow("a.test")
     return internet.listen(PUBLIC, 443)
-
-
-def accept(listener):
-    stream = listener.accept()[0]
-    stream.settimeout(DEADLINE_S)
-    return stream
 
 
 @pytest.mark.parametrize("address", [PUBLIC, PUBLIC_V6])

@@ -15,7 +15,7 @@ OPAQUE = ".wh..wh..opq"
 
 
 @pytest.fixture
-def squash(hutch, tmp_path):
+def squash(hutch):
     def import_layers(*layers, **options):
         layers = [layer if isinstance(layer, bytes) else tar(*layer) for layer in layers]
         result = hutch("image", "import", "-", "it", input=layout_of(*layers, **options).archive())

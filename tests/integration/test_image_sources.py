@@ -32,24 +32,12 @@ ARCHIVES = {
 }
 
 
-def succeed(hutch, *args, **options):
-    result = hutch("image", *args, **options)
-    assert (result.returncode, result.stderr) == (0, b"")
-    return result.stdout.decode()
-
-
-def fail(hutch, *args, **options):
-    result = hutch("image", *args, **options)
-    assert result.returncode == 125
-    return result.stderr.decode()
-
-
 def listed(hutch):
-    return {image["name"]: image for image in json.loads(succeed(hutch, "ls", "--json"))}
+    return {image["name"]: image for image in json.loads(hutch.check("image", "ls", "--json"))}
 
 
 def imported(hutch, source, **options):
-    succeed(hutch, "import", source, "it", **options)
+    hutch.check("image", "import", source, "it", **options)
     top = hutch.directory / listed(hutch)["it"]["id"]
     return contents(unsquash(root_file(hutch, "it"), top))
 
@@ -70,13 +58,13 @@ def test_oci_directory_imports(hutch, tmp_path, prefix):
 
 def test_configuration_keeps_only_what_is_set_and_runs_a_command(hutch):
     config = dict(Env=None, User="", Entrypoint=[], Cmd=["sh"], Labels=dict(a="b"))
-    succeed(hutch, "import", "-", "it", input=new_docker_save(BASE, config=config))
+    hutch.check("image", "import", "-", "it", input=new_docker_save(BASE, config=config))
     assert listed(hutch)["it"]["config"] == dict(Cmd=["sh"])
 
 
 def test_configuration_cannot_control_the_terminal_through_a_listing(hutch):
     config = dict(Env=["A=\x1b[2J\x7f\x80\x9b2J\x9f\xa0\xe9\u201b"])
-    succeed(hutch, "import", "-", "it", input=new_docker_save(BASE, config=config))
+    hutch.check("image", "import", "-", "it", input=new_docker_save(BASE, config=config))
     plant(hutch, "sandboxes/box", spec=dict(config=config))
     for command in [("image", "ls", "--json"), ("inspect", "box")]:
         assert "\\u001B[2J\\u007F\\u0080\\u009B2J\\u009F\xa0\xe9\u201b" in hutch.check(*command)
@@ -90,8 +78,9 @@ def test_tag_chooses_among_the_images_of_a_layout(hutch, tmp_path):
     source = f"oci:{layout.write(tmp_path)}"
     assert imported(hutch, source + ":1") == {"1": b""}
     assert imported(hutch, source + ":example.test/app:2") == {"2": b""}
-    assert ":TAG to choose one of 1, example.test/app:2" in fail(hutch, "import", source, "it")
-    assert "no image tagged '3', but 1, " in fail(hutch, "import", source + ":3", "it")
+    assert ":TAG to choose one of 1, example.test/app:2" in hutch.refusal(
+        "image", "import", source, "it")
+    assert "no image tagged '3', but 1, " in hutch.refusal("image", "import", source + ":3", "it")
 
 
 def test_tag_chooses_among_saved_images(hutch, tmp_path):
@@ -99,7 +88,7 @@ def test_tag_chooses_among_saved_images(hutch, tmp_path):
     (tmp_path / "saved").write_bytes(old_docker_save(images))
     source = f"docker-archive:{tmp_path}/saved"
     assert imported(hutch, source + ":app:1") == {"app": b""}
-    assert "one of app:1, webapp:1" in fail(hutch, "import", source, "it")
+    assert "one of app:1, webapp:1" in hutch.refusal("image", "import", source, "it")
 
 
 def test_index_gives_the_build_for_this_host(hutch):
@@ -130,7 +119,7 @@ def test_directory_imports_with_its_links_and_attributes_and_without_sockets(hut
     expected = contents(tmp_path)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(tmp_path / "s"))
-        succeed(hutch, "import", ".", "it", cwd=tmp_path)
+        hutch.check("image", "import", ".", "it", cwd=tmp_path)
     root = unsquash(root_file(hutch, "it"), hutch.directory / "root")
     assert contents(root) == expected
     assert (root / "hard").samefile(root / "d/\u00e9")
@@ -145,7 +134,8 @@ def user_hutch(hutch):
 
 
 def test_import_needs_no_root_and_gives_nothing_to_the_user(user_hutch):
-    succeed(user_hutch, "import", "-", "it", input=tar(entry("d/secret", b"x", uid=9, mode=0)))
+    user_hutch.check("image", "import", "-", "it",
+                     input=tar(entry("d/secret", b"x", uid=9, mode=0)))
     listing = long_listing(root_file(user_hutch, "it"))
     assert {path: words.split()[:2] for path, words in listing.items()} == {
         "/": ["drwxr-xr-x", "0/0"], "/d": ["drwxr-xr-x", "0/0"], "/d/secret": ["-" * 10, "9/0"]}
@@ -157,7 +147,8 @@ def test_directory_with_an_unreadable_file_is_refused(user_hutch):
     (top / "plain").touch()
     (top / "secret").write_text("x")
     (top / "secret").chmod(0)
-    assert "./secret: Cannot open: Permission denied" in fail(user_hutch, "import", top, "it")
+    assert "./secret: Cannot open: Permission denied" in user_hutch.refusal(
+        "image", "import", top, "it")
     assert listed(user_hutch) == {}
 
 
@@ -174,39 +165,39 @@ def test_directory_with_an_unreadable_file_is_refused(user_hutch):
 def test_source_that_is_not_there_is_not_looked_for_in_a_registry(hutch, tmp_path, source, message):
     hutch.env["PATH"] = str(tmp_path)
     (tmp_path / "mksquashfs").symlink_to("/usr/bin/mksquashfs")
-    assert message in fail(hutch, "import", source, "it", cwd=tmp_path)
+    assert message in hutch.refusal("image", "import", source, "it", cwd=tmp_path)
 
 
 def test_bad_name_is_refused_before_the_source_is_read(hutch):
-    assert "'../it' is not a valid" in fail(hutch, "import", "absent", "../it")
+    assert "'../it' is not a valid" in hutch.refusal("image", "import", "absent", "../it")
 
 
 def test_listing_describes_each_image(hutch):
-    succeed(hutch, "import", "-", "example.test/app:1", input=BASE)
+    hutch.check("image", "import", "-", "example.test/app:1", input=BASE)
     image, = listed(hutch).values()
     status = root_file(hutch, "example.test/app:1").stat()
     assert set(image) == {"name", "id", "created", "size", "source", "config"}
     assert (image["size"], image["source"], status.st_mode & 0o777) == (status.st_size, "-", 0o444)
-    assert [line.split() for line in succeed(hutch, "ls").splitlines()] == [
+    assert [line.split() for line in hutch.check("image", "ls").splitlines()] == [
         ["NAME", "SIZE", "CREATED", "SOURCE"], ["example.test/app:1", "4K", image["created"], "-"]]
 
 
 def test_replacing_or_removing_an_image_spares_a_link_to_its_root(hutch):
-    succeed(hutch, "import", "-", "it", input=tar(entry("old")))
+    hutch.check("image", "import", "-", "it", input=tar(entry("old")))
     old_id, link = listed(hutch)["it"]["id"], hutch.directory / "link"
     link.hardlink_to(root_file(hutch, "it"))
     assert imported(hutch, "-", input=tar(entry("new"))) == {"new": b""}
     assert listed(hutch)["it"]["id"] != old_id
-    succeed(hutch, "rm", "it")
+    hutch.check("image", "rm", "it")
     assert list(long_listing(link)) == ["/", "/old"]
     assert list(hutch.home.rglob("root.img")) == []
 
 
 def test_rm_goes_on_after_a_name_that_is_missing_and_removes_a_damaged_image(hutch):
-    succeed(hutch, "import", "-", "it", input=BASE)
+    hutch.check("image", "import", "-", "it", input=BASE)
     root_file(hutch, "it").with_name("record.json").write_text("{")
     assert "error" in listed(hutch)["it"]
-    assert "no image 'absent'" in fail(hutch, "rm", "absent", "it")
+    assert "no image 'absent'" in hutch.refusal("image", "rm", "absent", "it")
     assert listed(hutch) == {}
 
 
@@ -225,9 +216,9 @@ def test_terminal_gets_a_progress_bar(hutch):
 def test_what_was_cached_for_an_image_goes_when_it_is_replaced_or_removed(hutch):
     other = plant(hutch, "cache/boot-other", inputs=dict(image_id="0"))
     for command in [("import", "-", "it"), ("rm", "it")]:
-        succeed(hutch, "import", "-", "it", input=BASE)
+        hutch.check("image", "import", "-", "it", input=BASE)
         cached = plant(hutch, "cache/boot-it", inputs=dict(image_id=listed(hutch)["it"]["id"]))
-        succeed(hutch, *command, input=BASE)
+        hutch.check("image", *command, input=BASE)
         assert (cached.exists(), other.exists()) == (False, True)
     shutil.rmtree(other)
 

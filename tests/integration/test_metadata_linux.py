@@ -1,12 +1,11 @@
 """Linux and busybox read the metadata. The TAPs are in the lab, which has no other network."""
 
-import copy
 import json
 from collections import Counter
 
 import pytest
 
-from harness.monitor import wait_until
+from harness.linux import Clone
 
 pytestmark = [pytest.mark.linux, pytest.mark.lab]
 
@@ -60,22 +59,17 @@ def test_wget_reads_v1(boot):
     assert total["tx_bytes"] > len(LARGE) and total["rx_accepted"] > total["rx_count"] > 0
 
 
-def test_v2_needs_a_token_from_the_same_clone(boot, spawn_monitor, snapshots):
+def test_v2_needs_a_token_from_the_same_clone(boot, snapshots):
     guest = boot("V2")
     assert b" 401" in wget(guest, "/latest/user-data").stderr
     token = new_token(guest)
     assert wget(guest, "/latest/user-data", token).text == LARGE
 
-    clone = copy.copy(guest)
-    clone.monitor = spawn_monitor()
-    clone.vsock_path = clone.monitor.directory / "vsock"
-    snapshots("parent").take(guest.monitor).load(
-        clone.monitor, vsock_override={"uds_path": clone.vsock_path},
-        network_overrides=[dict(iface_id="eth0", host_dev_name="hutch-mmds1")])
-    clone.monitor.put("/mmds", {"name": "clone"})
-    wait_until(clone._dial, "the clone's agent").close()
-    own_token = new_token(clone)
-    assert wget(clone, "/name", own_token).text == "clone"
-    assert b" 401" in wget(clone, "/name", token).stderr
+    with Clone(snapshots("parent").take(guest.monitor),
+               network_overrides=[dict(iface_id="eth0", host_dev_name="hutch-mmds1")]) as clone:
+        clone.monitor.put("/mmds", {"name": "clone"})
+        own_token = new_token(clone)
+        assert wget(clone, "/name", own_token).text == "clone"
+        assert b" 401" in wget(clone, "/name", token).stderr
     assert b" 401" in wget(guest, "/latest/", own_token).stderr
     assert wget(guest, "/latest/meta-data/hostname", token).text == "first"

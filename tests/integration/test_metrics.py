@@ -4,12 +4,13 @@ import fcntl
 import json
 import os
 import signal
-import socket
 
 import pytest
 
+from harness.agent import dial
 from harness.arch import ARCH
 from harness.bare import SCRATCH, boot_source
+from harness.egress import read_exactly
 from harness.metrics import Metrics
 from harness.monitor import wait_until
 
@@ -91,12 +92,9 @@ def test_counts_are_of_what_happened_since_the_last_line(bare):
     assert not any(metrics.flush()["block"][key] for key in keys)
 
     answer = bare.send("vsock-accept", 52)
-    with socket.socket(socket.AF_UNIX) as stream:
-        stream.connect(str(bare.directory / "v"))
-        stream.sendall(b"CONNECT 52\n")
-        assert stream.recv(32).startswith(b"OK")
+    with dial(bare.directory / "v", 52) as stream:
         stream.sendall(b"hello")
-        assert stream.recv(5, socket.MSG_WAITALL) == b"hello"
+        assert read_exactly(stream, 5) == b"hello"
     answer()
     wait_until(lambda: metrics.total("vsock", "conns_removed") == 1, "the connection's end")
     keys = ["conns_added", "conns_killed", "rx_bytes_count", "tx_bytes_count"]

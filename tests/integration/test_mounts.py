@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.fuse import populate
-from harness.jail import GID, ORDINARY_USER, UID
+from harness.jail import GID, UID, user_with_kvm
 from harness.monitor import wait_until
 from harness.proc import children_of
 
@@ -155,7 +155,7 @@ class TestSandbox:
 
 @pytest.mark.lab
 def test_it_needs_no_root(hutch, project):
-    hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    hutch.become(user_with_kvm())
     os.chown(project, UID, GID)
     assert hutch.check("run", "--cold", "--memory", "64M", "--mount", f"{project}:/src", "-u", "7",
                        "--", "sh", "-c", "touch /src/new; stat -c %u /src/new") == "7"

@@ -14,13 +14,12 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, frame, words
+from harness.liar import HELLO, STARTED
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import RELAY, Terminal
 
 DATA = random.Random(2).randbytes(5 << 20)
-HELLO = frame(Frame.HELLO, MAGIC + words(2))
 OLD_HELLO = frame(Frame.HELLO, MAGIC + words(1))
-STARTED = HELLO + frame(Frame.STARTED, words(2))
 
 
 def relay(listener, script, *options):

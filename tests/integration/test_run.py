@@ -13,7 +13,7 @@ import pytest
 from harness.arch import ARCH
 from harness.hutch import Hutch
 from harness.images import directory, entry, new_docker_save, tar
-from harness.jail import ORDINARY_USER
+from harness.jail import user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
 from harness.peers import Terminal
 
@@ -28,7 +28,7 @@ HOG = "echo 1 >/proc/sys/vm/overcommit_memory; exec dd if=/dev/zero of=/dev/null
 @pytest.mark.smoke
 def test_headline_command_prints_linux_and_exits_7_without_root(hutch):
     if os.geteuid() == 0:
-        hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+        hutch.become(user_with_kvm())
     done = hutch("run", "--", "sh", "-c", "uname -s; exit 7")
     assert (done.returncode, done.stdout, done.stderr) == (7, b"Linux\n", b"")
 

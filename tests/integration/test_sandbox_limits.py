@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.jail import ORDINARY_USER
+from harness.jail import ORDINARY_USER, user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
 from harness.proc import status_number, status_of
 
@@ -75,7 +75,7 @@ def test_user_with_a_delegated_cgroup_gets_limits_beside_it_which_go_even_after_
     shell.mkdir(parents=True)
     for path in (delegated, *delegated.glob("cgroup.*")):
         os.chown(path, ORDINARY_USER["user"], -1)
-    hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    hutch.become(user_with_kvm())
     del hutch.env["HUTCH_CGROUP"]
 
     with (shell / "cgroup.procs").open("wb", buffering=0) as procs:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.jail import ORDINARY_USER
+from harness.jail import user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
 from harness.walkthrough import run_walkthrough
 
@@ -150,7 +150,7 @@ def test_copy_that_does_not_fit_names_the_limit(shared, tmp_path):
 
 def test_stopped_sandbox_has_no_process_and_keeps_its_disk(hutch):
     if os.geteuid() == 0:
-        hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+        hutch.become(user_with_kvm())
     name = hutch.check("create", "--cold")
     hutch.sh(name, "echo unsynced >/kept; rm /bin/vi")
     hutch.check("pause", name)

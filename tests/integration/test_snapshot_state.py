@@ -2,13 +2,13 @@
 
 import gzip
 import random
-import socket
 import struct
 import subprocess
 import zlib
 
 import pytest
 
+from harness.agent import dial
 from harness.arch import ARCH, ELF_MACHINES, MIB, OTHER_ARCH, address_of
 from harness.bare import SCRATCH, BareGuest, pattern
 from harness.monitor import CHECKOUT, VMM
@@ -219,10 +219,8 @@ def test_vsock_path_can_be_overridden(saved, bare):
     saved.load(bare, vsock_override={"uds_path": "elsewhere"})
     assert bare.get("/vm/config")["vsock"]["uds_path"] == "elsewhere"
     bare.send("vsock-accept", 52)
-    with socket.socket(socket.AF_UNIX) as stream:
-        stream.connect(str(bare.directory / "elsewhere"))
-        stream.sendall(b"CONNECT 52\n")
-        assert stream.recv(32).startswith(b"OK ")
+    assert (stream := dial(bare.directory / "elsewhere", 52))
+    stream.close()
 
 
 def test_override_of_an_absent_interface_is_refused(saved, monitor):

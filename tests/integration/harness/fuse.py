@@ -22,7 +22,7 @@ SERVER = BUILD / "tests/peers/files"
 ROOT = 1
 IN_HEADER, OUT_HEADER = struct.Struct("<IIQQIIII"), struct.Struct("<IiQ")
 ATTRIBUTES = struct.Struct("<6Q10I")
-NOREPLACE, EXCHANGE, WHITEOUT = 1, 2, 4
+EXCHANGE, WHITEOUT = 2, 4
 
 Op = enum.IntEnum("Op", dict(
     LOOKUP=1, FORGET=2, GETATTR=3, SETATTR=4, READLINK=5, SYMLINK=6, MKNOD=8, MKDIR=9, UNLINK=10,

@@ -21,6 +21,10 @@ UID, GID = 61234, 61235
 ORDINARY_USER = dict(user=UID, group=GID, extra_groups=[])
 
 
+def user_with_kvm():
+    return ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid])
+
+
 def _host_can_make_every_jail():
     if os.geteuid() != 0 or os.statvfs("/tmp").f_flag & (os.ST_NODEV | os.ST_NOEXEC):
         return False
