@@ -11,7 +11,7 @@ import pytest
 from harness.egress import PUBLIC, own_internet
 from harness.fuse import populate
 from harness.monitor import DEADLINE_S
-from harness.peers import Terminal
+from harness.terminal import Terminal
 
 pytestmark = pytest.mark.lab
 

@@ -16,7 +16,8 @@ import pytest
 from harness.agent import MAGIC, PAYLOAD_MAX, Frame, frame, words
 from harness.liar import HELLO, STARTED
 from harness.monitor import DEADLINE_S, wait_until
-from harness.peers import RELAY, Terminal
+from harness.peers import RELAY
+from harness.terminal import Terminal
 
 DATA = random.Random(2).randbytes(5 << 20)
 OLD_HELLO = frame(Frame.HELLO, MAGIC + words(1))

@@ -15,7 +15,7 @@ from harness.hutch import Hutch
 from harness.images import directory, entry, new_docker_save, tar
 from harness.jail import user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
-from harness.peers import Terminal
+from harness.terminal import Terminal
 
 pytestmark = pytest.mark.linux
 
