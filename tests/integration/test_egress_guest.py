@@ -12,7 +12,7 @@ import pytest
 from harness.egress import (NEEDS_ROOT, PUBLIC, PUBLIC_V6, Internet, echo, family_of,
                             in_background, in_network, read_all, read_exactly, request)
 from harness.monitor import BUILD, DEADLINE_S, wait_until
-from harness.peers import Listener
+from harness.peers import Peer
 from harness.proc import descriptor_count
 from harness.tap import ip
 
@@ -21,7 +21,7 @@ pytestmark = NEEDS_ROOT
 ROUTER = "198.19.0.1"
 
 
-class Guest(Listener):
+class Guest(Peer):
     def __init__(self, gateway):
         super().__init__()
         self.process = subprocess.Popen(
@@ -61,11 +61,7 @@ class Guest(Listener):
 def guest(gateway):
     it = Guest(gateway)
     yield it
-    survived = it.process.poll() is None
-    it.process.kill()
-    it.process.communicate()
-    it.close()
-    assert survived
+    assert it.stop()
 
 
 @pytest.mark.parametrize("host", ["a.test", PUBLIC, PUBLIC_V6])

@@ -56,12 +56,7 @@ def guest(project):
     guest = Guest()
     guest.mount({"src": project})
     yield guest
-    survived = guest.process.poll() is None
-    guest.process.kill()
-    guest.process.wait()
-    survived &= guest.stop_servers()
-    guest.close()
-    assert survived
+    assert all([guest.stop_servers(), guest.stop()])
 
 
 def test_ordinary_tools_leave_the_same_tree_as_on_a_disk(guest, project, scratch):

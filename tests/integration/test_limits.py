@@ -96,11 +96,9 @@ class Capped(contextlib.ExitStack):
         return last.reply().json["fault_message"]
 
     def agent(self, *wrapper):
-        agent = self.enter_context(contextlib.closing(LocalAgent(
-            "prlimit", f"--data={self.caps[resource.RLIMIT_DATA]}",
-            f"--cpu={self.caps[resource.RLIMIT_CPU]}", *wrapper)))
-        self.callback(agent.process.wait)
-        self.callback(agent.process.kill)
+        agent = LocalAgent("prlimit", f"--data={self.caps[resource.RLIMIT_DATA]}",
+                           f"--cpu={self.caps[resource.RLIMIT_CPU]}", *wrapper)
+        self.callback(agent.stop)
         return agent
 
     def mcp(self, **members):

@@ -28,7 +28,19 @@ class Listener:
         self.directory.cleanup()
 
 
-class LocalAgent(Listener, Client):
+class Peer(Listener):
+    """A process whose standard input is the listener."""
+
+    def stop(self):
+        """Returns whether it was still running."""
+        survived = self.process.poll() is None
+        self.process.kill()
+        self.process.communicate()
+        self.close()
+        return survived
+
+
+class LocalAgent(Peer, Client):
     def __init__(self, *wrapper):
         super().__init__()
         # A shell that runs the tests in the background ignores some signals, which is inherited.
@@ -47,11 +59,7 @@ class LocalAgent(Listener, Client):
 def local_agent():
     agent = LocalAgent()
     yield agent
-    survived = agent.process.poll() is None
-    agent.process.kill()
-    agent.process.wait()
-    agent.close()
-    assert survived, "the agent has died"
+    assert agent.stop(), "the agent has died"
 
 
 @pytest.fixture
