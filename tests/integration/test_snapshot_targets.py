@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 
+from harness.arch import offset_of
 from harness.bare import BARE_KERNEL, SCRATCH
 from harness.snapshot import Snapshot
 
@@ -72,7 +73,7 @@ def test_diff_changes_no_file_that_a_page_server_has_open(spawn_bare, snapshots)
     guest.run("write8", SCRATCH, 2)
     with saved.memory.open("rb") as served:
         saved.take(guest, "Diff")
-        assert os.pread(served.fileno(), 1, SCRATCH) == b"\1"
+        assert os.pread(served.fileno(), 1, offset_of(SCRATCH)) == b"\1"
     assert mark_in(saved, spawn_bare) == 2
 
 
