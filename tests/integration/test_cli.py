@@ -10,6 +10,10 @@ import pytest
 from harness.monitor import CHECKOUT
 
 
+def options_in(text):
+    return set(re.findall(r"--[a-z][a-z-]*", text))
+
+
 def test_help_and_manual_name_every_command_and_option(hutch):
     manual = (CHECKOUT / "docs/cli.md").read_text()
     commands = re.findall(r"^  (\w+(?: \w+)?)  ", hutch("--help").stdout.decode(), re.MULTILINE)
@@ -18,8 +22,7 @@ def test_help_and_manual_name_every_command_and_option(hutch):
         done = hutch(*command, "--help")
         assert done.returncode == 0 and f"`hutch {command[0]}" in manual
         assert f"Examples:\n  hutch {command[0]}" in done.stdout.decode()
-        for option in re.findall(r"--[a-z]+", done.stdout.decode()):
-            assert option in manual
+        assert options_in(done.stdout.decode()) - options_in(manual) == set(), command
 
 
 def test_version_is_printed(hutch):
