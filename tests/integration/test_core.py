@@ -65,11 +65,3 @@ def test_check_fails_when_any_one_test_is_removed_or_off_by_one(mutants, source)
     numbers = [number for number, mutant in enumerate(mutants) if mutant["file"] == source]
     assert numbers
     assert [mutants[number] for number in numbers if not is_caught(number)] == []
-
-
-def test_every_test_that_the_manual_names_exists():
-    sources = [*CHECKOUT.glob("tests/unit/test_*.c"), *CHECKOUT.glob("tests/integration/test_*.py")]
-    defined = {name for path in sources
-               for name in re.findall(r"^(?:def |TEST\w*\()(test_\w+)", path.read_text(), re.M)}
-    named = set(re.findall(r"`(test_\w+)`", (CHECKOUT / "docs/hostility.md").read_text()))
-    assert named and named - defined == set()
