@@ -16,6 +16,7 @@ from harness.jail import user_with_kvm
 from harness.monitor import DEADLINE_S, wait_until
 from harness.proc import children_of
 from harness.repositories import serve_repositories
+from harness.trials import StandIn
 
 HOST_PORT = 8080
 VISITS_MAX = 250
@@ -106,6 +107,25 @@ def is_polling(pid):
 
 def clients_waiting(port):
     return int(subprocess.check_output(["ss", "-Hltn", f"sport = {port}"]).split()[1])
+
+
+@pytest.mark.kvm
+@pytest.mark.x86_64
+@pytest.mark.parametrize("is_awaited", [False, True], ids=["idle", "awaited"])
+def test_gateway_that_is_stuck_is_killed_before_rm_gives_up_on_the_keeper(hutch, is_awaited):
+    hutch.check("create", "--name", "box", *StandIn(hutch).SIZE)
+    log, = hutch.home.glob("audits/*")
+    with contextlib.ExitStack() as stack:
+        guest = stack.enter_context(socket.socket(socket.AF_UNIX))
+        guest.connect(f"/proc/{hutch.inspect('box')['monitor_pid']}/root/vsock_1025")
+        gateway, = wait_until(lambda: gateways(hutch, "box"), "the gateway")
+        os.kill(gateway, signal.SIGSTOP)
+        if is_awaited:
+            stack.enter_context(hutch.start("policy", "box", "--add", "a.test"))
+            wait_until(lambda: "a.test" in log.read_text(), "the keeper to take the change")
+        hutch.check("rm", "box")
+    assert [record["event"] for record in hutch.audit("box")][-3:] == [
+        "gateway_failed", "stopped", "removed"]
 
 
 @pytest.mark.lab
