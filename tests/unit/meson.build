@@ -7,6 +7,7 @@ unit_dep = declare_dependency(
   link_with: static_library(
     'unit',
     'driver.c',
+    'net_rig.c',
     'seeded.c',
     'unit.c',
     'vsock_driver.c',

@@ -3,10 +3,8 @@
  * plays the guest's interface, and the test carries its frames to and from the device's queues.
  */
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <net/ethernet.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 
@@ -16,11 +14,11 @@
 
 #include "base/fd.h"
 #include "base/formats/http.h"
-#include "base/text.h"
 #include "devices/mmds_link.h"
 #include "devices/net.h"
 #include "devices/tap.h"
 #include "tests/unit/driver.h"
+#include "tests/unit/net_rig.h"
 
 #define GUEST_TAP "guest0"
 #define HOST_TAP "tap0"
@@ -46,14 +44,6 @@ static struct sockaddr_in socket_address(uint32_t address, uint16_t port)
 	return (struct sockaddr_in){ AF_INET, htons(port), { htonl(address) } };
 }
 
-static void control(const char *tap, unsigned long command, struct ifreq request)
-{
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
-
-	text_copy(request.ifr_name, IFNAMSIZ, tap);
-	ck_assert_msg(ioctl(fd, command, &request) == 0, "%#lx: %s", command, strerror(errno));
-}
-
 static void bring_taps_up(void)
 {
 	struct sockaddr_in address = socket_address(GUEST_ADDRESS, 0);
@@ -62,9 +52,10 @@ static void bring_taps_up(void)
 	guest_tap = tap_open(GUEST_TAP, &err);
 	assert_ok(guest_tap);
 	assert_ok(tap_set_offloads(guest_tap, GUEST_TAP, TUN_F_CSUM | TUN_F_TSO4, &err));
-	control(GUEST_TAP, SIOCSIFADDR, (struct ifreq){ .ifr_addr = *(struct sockaddr *)&address });
-	control(GUEST_TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP });
-	control(HOST_TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP | IFF_NOARP });
+	net_rig_control(GUEST_TAP, SIOCSIFADDR,
+			(struct ifreq){ .ifr_addr = *(struct sockaddr *)&address });
+	net_rig_control(GUEST_TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP });
+	net_rig_control(HOST_TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP | IFF_NOARP });
 	wire = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0);
 	ck_assert(bind(wire, (struct sockaddr *)&host, sizeof(host)) == 0);
 }
@@ -90,11 +81,7 @@ static struct virtio_dev *open_net(void)
 
 static void start(uint64_t declined, unsigned int rx_buffers)
 {
-	ck_assert_msg(unshare(CLONE_NEWNET) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0,
-		      "cannot make a network namespace: %s", strerror(errno));
-	/* IPv6 would send frames of its own. */
-	ck_assert(!file_write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/default/disable_ipv6", "1") ||
-		  errno == ENOENT);
+	net_rig_enter_namespace();
 	unit_fill(large, sizeof(large), 1);
 	ARRAY_FOR_EACH(byte, large)
 		*byte = (char)('a' + (uint8_t)*byte % 26);
@@ -240,7 +227,7 @@ END_TEST
 TEST(test_mmds_takes_a_request_that_linux_left_to_the_device_to_cut_up)
 {
 	start(0, 64);
-	control(GUEST_TAP, SIOCSIFMTU, (struct ifreq){ .ifr_mtu = 300 });
+	net_rig_control(GUEST_TAP, SIOCSIFMTU, (struct ifreq){ .ifr_mtu = 300 });
 
 	AUTO_CLOSE int fd = begin_dialling(MMDS_PORT);
 

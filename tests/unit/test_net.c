@@ -1,8 +1,6 @@
 /* The network device on a real TAP. Each test has a network namespace with nothing else in it. */
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <net/if.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -15,9 +13,9 @@
 #include <linux/virtio_net.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "devices/net.h"
 #include "tests/unit/driver.h"
+#include "tests/unit/net_rig.h"
 
 #define TAP "tap0"
 #define HEADER_SIZE sizeof(struct virtio_net_hdr_v1)
@@ -45,29 +43,11 @@ static struct frame sent, got;
 
 /* The host. */
 
-static void enter_namespace(void)
-{
-	ck_assert_msg(unshare(CLONE_NEWNET) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0,
-		      "cannot make a network namespace: %s", strerror(errno));
-	/* IPv6 would send frames of its own. */
-	ck_assert(file_write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/default/disable_ipv6", "1") ==
-			  0 ||
-		  errno == ENOENT);
-}
-
-static void control_tap(unsigned long command, struct ifreq request)
-{
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM, 0);
-
-	text_copy(request.ifr_name, IFNAMSIZ, TAP);
-	ck_assert_msg(ioctl(fd, command, &request) == 0, "%#lx: %s", command, strerror(errno));
-}
-
 static bool tap_has(uint32_t ethtool_command)
 {
 	struct ethtool_value value = { .cmd = ethtool_command };
 
-	control_tap(SIOCETHTOOL, (struct ifreq){ .ifr_data = (void *)&value });
+	net_rig_control(TAP, SIOCETHTOOL, (struct ifreq){ .ifr_data = (void *)&value });
 	return value.data;
 }
 
@@ -94,8 +74,8 @@ static void connect_wire(void)
 				       .sll_ifindex = (int)if_nametoindex(TAP) };
 	int on = 1;
 
-	control_tap(SIOCSIFMTU, (struct ifreq){ .ifr_mtu = 9000 });
-	control_tap(SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP });
+	net_rig_control(TAP, SIOCSIFMTU, (struct ifreq){ .ifr_mtu = 9000 });
+	net_rig_control(TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP });
 	wire = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0);
 	ck_assert(setsockopt(wire, SOL_PACKET, PACKET_VNET_HDR, &on, sizeof(on)) == 0);
 	ck_assert(bind(wire, (struct sockaddr *)&address, sizeof(address)) == 0);
@@ -177,7 +157,7 @@ static struct virtio_dev *open_net(const struct net_config *config)
 
 static void start(uint64_t declined)
 {
-	enter_namespace();
+	net_rig_enter_namespace();
 	driver = driver_attach(open_net(&plain_config));
 	driver_start(driver, declined);
 	connect_wire();
@@ -254,7 +234,7 @@ TEST(test_net_idles_at_its_limits_and_loses_no_frame)
 	struct vring_used_elem used;
 
 	config.rx_limits = config.tx_limits = two;
-	enter_namespace();
+	net_rig_enter_namespace();
 	driver = driver_attach(open_net(&config));
 	driver_start(driver, GUEST_SEGMENTS);
 	connect_wire();
@@ -316,7 +296,7 @@ END_TEST
 
 TEST(test_net_replacement_keeps_the_tap)
 {
-	enter_namespace();
+	net_rig_enter_namespace();
 
 	struct virtio_dev *old = open_net(&plain_config);
 
@@ -411,7 +391,7 @@ TEST(test_net_restored_device_sets_offloads_on_the_new_tap_and_keeps_the_guests_
 	add_rx_buffers(44, BUFFER_SIZE);
 	assert_frames_pass_both_ways();
 
-	enter_namespace();
+	net_rig_enter_namespace();
 	driver_migrate(driver, open_net(&plain_config));
 	connect_wire();
 	ck_assert(tap_has(ETHTOOL_GTXCSUM) && tap_has(ETHTOOL_GTSO));
@@ -495,7 +475,7 @@ TEST(test_net_tap_that_is_down_drops_frames_and_recovers)
 {
 	start(0);
 	add_rx_buffers(64, BUFFER_SIZE);
-	control_tap(SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = 0 });
+	net_rig_control(TAP, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = 0 });
 	make_frame(100, 1);
 	guest_send(HEADER_SIZE);
 	connect_wire();
