@@ -95,14 +95,21 @@ def repeat_while(condition, action):
             pass
 
 
-def race(meddle, attempt, rounds=1500):
-    """Runs `attempt` that many times while another thread keeps running `meddle`."""
+def race(meddle, attempt, has_got_through, rounds=1500):
+    """
+    Runs `attempt` that many times while another thread keeps running `meddle`. The two can fall
+    into a step in which every attempt fails early, so it goes on until one has got through.
+    """
+    def run_rounds():
+        counter = itertools.count()
+        repeat_while(lambda: next(counter) < rounds, attempt)
+        return has_got_through()
+
     over = threading.Event()
     thread = threading.Thread(target=repeat_while, args=(lambda: not over.is_set(), meddle))
     thread.start()
     try:
-        counter = itertools.count()
-        repeat_while(lambda: next(counter) < rounds, attempt)
+        wait_until(run_rounds, "an attempt to get through")
     finally:
         over.set()
         thread.join()
@@ -117,8 +124,8 @@ def test_a_second_sandbox_gains_nothing_by_swapping_in_a_link(serve, project):
         first.chmod("plain/config", 0o600)
         first.truncate("plain/config")
 
-    race(lambda: second.rename("plain", "link", EXCHANGE), attempt)
-    assert (Event.WRITTEN, "plain/config") in first.server.events
+    race(lambda: second.rename("plain", "link", EXCHANGE), attempt,
+         lambda: (Event.WRITTEN, "plain/config") in first.server.events)
     assert survey(project / ".git") == before
 
 
@@ -131,8 +138,8 @@ def test_a_second_sandbox_gains_nothing_by_swapping_in_a_directory(serve, projec
         assert not (project / ".git/modules/new").is_dir()
         first.rename(".git/modules/new", "file")
 
-    race(lambda: second.rename("file", "directory", EXCHANGE), attempt)
-    assert (Event.RENAMED, "file", ".git/modules/new") in first.server.events
+    race(lambda: second.rename("file", "directory", EXCHANGE), attempt,
+         lambda: (Event.RENAMED, "file", ".git/modules/new") in first.server.events)
 
 
 def test_a_file_with_a_name_outside_can_be_replaced_but_not_changed(serve, project, scratch):
