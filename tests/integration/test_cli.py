@@ -7,19 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from harness.monitor import BUILD
+from harness.monitor import CHECKOUT
+
+
+def options_in(text):
+    return set(re.findall(r"--[a-z][a-z-]*", text))
 
 
 def test_help_and_manual_name_every_command_and_option(hutch):
-    manual = (BUILD.parent / "docs/cli.md").read_text()
+    manual = (CHECKOUT / "docs/cli.md").read_text()
     commands = re.findall(r"^  (\w+(?: \w+)?)  ", hutch("--help").stdout.decode(), re.MULTILINE)
     assert {"run", "doctor"} <= set(commands)
     for command in map(str.split, commands):
         done = hutch(*command, "--help")
         assert done.returncode == 0 and f"`hutch {command[0]}" in manual
         assert f"Examples:\n  hutch {command[0]}" in done.stdout.decode()
-        for option in re.findall(r"--[a-z]+", done.stdout.decode()):
-            assert option in manual
+        assert options_in(done.stdout.decode()) - options_in(manual) == set(), command
 
 
 def test_version_is_printed(hutch):
@@ -56,9 +59,7 @@ def test_version_is_printed(hutch):
     (["snapshots", "rm", "gone"], "there is no snapshot 'gone': 'hutch snapshots ls' lists them"),
 ])
 def test_bad_usage_is_125_with_its_cause(hutch, args, cause):
-    done = hutch(*args)
-    assert (done.returncode, done.stdout) == (125, b"")
-    assert cause in done.stderr.decode()
+    assert cause in hutch.refusal(*args)
 
 
 def lacks(done):

@@ -22,13 +22,14 @@ import pytest
 from harness.hutch import Hutch
 from harness.images import entry, tar
 from harness.intruder import Intruder, Trapped, libc
-from harness.jail import ORDINARY_USER
+from harness.jail import ORDINARY_USER, user_with_kvm
 from harness.liar import HELLO, OK, SUCCESS, creating_with_agent, install_guest_with_no_agent
-from harness.monitor import DEADLINE_S, wait_until
+from harness.monitor import CHECKOUT, DEADLINE_S, wait_until
+from harness.proc import children_of, name_of, threads_of
 
 pytestmark = [pytest.mark.lab, pytest.mark.x86_64]
 
-DOCUMENT = Path(__file__).resolve().parents[2] / "docs/security.md"
+DOCUMENT = CHECKOUT / "docs/security.md"
 AT_FDCWD = -100
 KVM_CREATE_VM, KVM_RUN, KVM_GET_MP_STATE = 0xAE01, 0xAE80, 0x8004AE98
 SYS_PIDFD_GETFD = 438
@@ -113,18 +114,12 @@ def documented():
             for column, process in enumerate(heading, 1)}
 
 
-def named(pids, name):
-    return next((int(pid) for pid in pids
-                 if Path(f"/proc/{pid}/comm").read_text() == name + "\n"), None)
-
-
 def child(parent, name):
-    children = Path(f"/proc/{parent}/task/{parent}/children")
-    return wait_until(lambda: named(children.read_text().split(), name), name)
+    return wait_until(lambda: children_of(parent, name), name)[0]
 
 
 def thread(world, name):
-    return named(os.listdir(f"/proc/{world.box.monitor}/task"), name)
+    return next(it for it in threads_of(world.box.monitor) if name_of(it) == name)
 
 
 def gateway(world):
@@ -197,7 +192,7 @@ def world(request):
         host, port = listen(stack, socket.AF_INET, ("127.0.0.1", 0))
         world.tcp = struct.pack("!H4s8x", port, socket.inet_aton(host))
         if request.param == "rootless":
-            hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+            hutch.become(user_with_kvm())
         install_guest_with_no_agent(hutch)
         world.bystander = stack.enter_context(subprocess.Popen(
             ["env", "--ignore-signal=USR2", "cat"], stdin=subprocess.PIPE, **hutch.user))

@@ -16,6 +16,7 @@ import pytest
 from harness.fuse import (EXCHANGE, IN_HEADER, ROOT, SERVER, WHITEOUT, Client, Event, Op, fails,
                           populate, strings, survey)
 from harness.monitor import wait_until
+from harness.proc import descriptor_count, status_of
 
 HANDLES_MAX = 8192
 SOMEBODY = 4321
@@ -26,9 +27,9 @@ def test_the_server_is_confined_before_it_answers(serve, project):
     client = serve()
     client.stat(ROOT)
     proc = Path(f"/proc/{client.server.process.pid}")
-    status = dict(line.split(":\t") for line in (proc / "status").read_text().splitlines())
-    assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
-    assert {int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")} == {0}
+    status = status_of(client.server.process.pid)
+    assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
+    assert {int(status[name][0], 16) for name in ("CapEff", "CapPrm", "CapBnd")} == {0}
     assert os.listdir(proc / "root") == ["only"]
     (mount,) = (proc / "mountinfo").read_text().splitlines()
     assert {"rw", "nosuid", "nodev", "noexec"} <= set(mount.split()[5].split(","))
@@ -94,14 +95,21 @@ def repeat_while(condition, action):
             pass
 
 
-def race(meddle, attempt, rounds=1500):
-    """Runs `attempt` that many times while another thread keeps running `meddle`."""
+def race(meddle, attempt, has_got_through, rounds=1500):
+    """
+    Runs `attempt` that many times while another thread keeps running `meddle`. The two can fall
+    into a step in which every attempt fails early, so it goes on until one has got through.
+    """
+    def run_rounds():
+        counter = itertools.count()
+        repeat_while(lambda: next(counter) < rounds, attempt)
+        return has_got_through()
+
     over = threading.Event()
     thread = threading.Thread(target=repeat_while, args=(lambda: not over.is_set(), meddle))
     thread.start()
     try:
-        counter = itertools.count()
-        repeat_while(lambda: next(counter) < rounds, attempt)
+        wait_until(run_rounds, "an attempt to get through")
     finally:
         over.set()
         thread.join()
@@ -116,8 +124,8 @@ def test_a_second_sandbox_gains_nothing_by_swapping_in_a_link(serve, project):
         first.chmod("plain/config", 0o600)
         first.truncate("plain/config")
 
-    race(lambda: second.rename("plain", "link", EXCHANGE), attempt)
-    assert (Event.WRITTEN, "plain/config") in first.server.events
+    race(lambda: second.rename("plain", "link", EXCHANGE), attempt,
+         lambda: (Event.WRITTEN, "plain/config") in first.server.events)
     assert survey(project / ".git") == before
 
 
@@ -130,8 +138,8 @@ def test_a_second_sandbox_gains_nothing_by_swapping_in_a_directory(serve, projec
         assert not (project / ".git/modules/new").is_dir()
         first.rename(".git/modules/new", "file")
 
-    race(lambda: second.rename("file", "directory", EXCHANGE), attempt)
-    assert (Event.RENAMED, "file", ".git/modules/new") in first.server.events
+    race(lambda: second.rename("file", "directory", EXCHANGE), attempt,
+         lambda: (Event.RENAMED, "file", ".git/modules/new") in first.server.events)
 
 
 def test_a_file_with_a_name_outside_can_be_replaced_but_not_changed(serve, project, scratch):
@@ -320,7 +328,7 @@ def test_handles_are_bounded_and_end_with_their_connection(serve, project):
 
     again = Client(client.server)
     fails(errno.ESTALE, again.read, opened[0])
-    assert len(os.listdir(f"/proc/{client.server.process.pid}/fd")) < 10
+    assert descriptor_count(client.server.process.pid) < 10
     again.close()
 
 

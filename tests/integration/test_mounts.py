@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness.fuse import populate
-from harness.jail import GID, ORDINARY_USER, UID
+from harness.jail import GID, UID, user_with_kvm
 from harness.monitor import wait_until
+from harness.proc import children_of
 
 
 @pytest.mark.parametrize("options, cause", [
@@ -71,9 +72,7 @@ def box(module_hutch, top, src):
 
 def servers(hutch, name):
     keeper = hutch.inspect(name)["keeper_pid"]
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    return [proc for proc in (Path("/proc") / pid for pid in children)
-            if (proc / "comm").read_text() == "hutch-files\n"]
+    return [Path(f"/proc/{pid}") for pid in children_of(keeper, "hutch-files")]
 
 
 @pytest.mark.linux
@@ -156,7 +155,7 @@ class TestSandbox:
 
 @pytest.mark.lab
 def test_it_needs_no_root(hutch, project):
-    hutch.become(ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid]))
+    hutch.become(user_with_kvm())
     os.chown(project, UID, GID)
     assert hutch.check("run", "--cold", "--memory", "64M", "--mount", f"{project}:/src", "-u", "7",
                        "--", "sh", "-c", "touch /src/new; stat -c %u /src/new") == "7"

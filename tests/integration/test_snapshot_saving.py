@@ -11,15 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.arch import address_of
+from harness.arch import MIB, address_of
 from harness.bare import SCRATCH, boot_source, pattern
-from harness.monitor import DEADLINE_S, VMM, wait_until
+from harness.monitor import DEADLINE_S, wait_until
+from harness.proc import children_of
 from harness.snapshot import Snapshot, merge, same_bytes
 
 pytestmark = pytest.mark.kvm
-
-MIB = 1 << 20
-SOCKET_NUMBERS = itertools.count()
 
 
 def boot(guest):
@@ -31,11 +29,6 @@ def boot(guest):
 def seed_of(guest):
     crc = guest.crc(SCRATCH, MIB)
     return next(seed for seed in range(1, 5) if crc == zlib.crc32(pattern(MIB, seed)))
-
-
-def spawn_under(spawn_bare, tmp_path, *prefix):
-    socket_path = tmp_path / f"api{next(SOCKET_NUMBERS)}"
-    return spawn_bare(command=[*prefix, VMM, "--api-sock", socket_path], socket_path=socket_path)
 
 
 def tampering(call, how):
@@ -93,7 +86,7 @@ def test_full_disk_loses_neither_the_last_snapshot_nor_a_dirty_page(spawn_bare, 
                                                                     type, live):
     (tmp_path / "small").mkdir()
     mount = f'mount -t tmpfs -o size=2m none {tmp_path}/small && exec "$@"'
-    guest = boot(spawn_under(spawn_bare, tmp_path, "unshare", "-rm", "sh", "-c", mount, "-"))
+    guest = boot(spawn_bare(prefix=["unshare", "-rm", "sh", "-c", mount, "-"]))
     seen_from_here = Path(f"/proc/{guest.pid}/root{tmp_path}/small")
     earlier = Snapshot.named(tmp_path / "small", "a").take(guest)
 
@@ -122,7 +115,7 @@ def outcomes_of_kills(spawn_bare, snapshots, tmp_path, type):
             saved.state.write_bytes(first.state.read_bytes())
             saved.memory.unlink(missing_ok=True)
             merge(saved.memory, first.memory)
-            guest = spawn_under(spawn_bare, tmp_path, *tampering(call, f"signal=KILL:when={count}"))
+            guest = spawn_bare(prefix=tampering(call, f"signal=KILL:when={count}"))
             first.load(guest, track_dirty_pages=True).run("fill", SCRATCH, MIB, 2)
             try:
                 saved.take(guest, type)
@@ -183,7 +176,7 @@ class HeldSave:
     """A live snapshot whose writer is stopped before it has copied any memory."""
 
     def __init__(self, spawn_bare, tmp_path):
-        self.guest = boot(spawn_under(spawn_bare, tmp_path, *tampering("ftruncate", "signal=STOP")))
+        self.guest = boot(spawn_bare(prefix=tampering("ftruncate", "signal=STOP")))
         self.snapshot = Snapshot.named(tmp_path, "held")
         self.connection = self.guest.connect()
         body = json.dumps(self.snapshot.create_body("Diff", live=True), default=str)
@@ -196,9 +189,8 @@ class HeldSave:
 
     @staticmethod
     def child_of(pid):
-        tasks = Path(f"/proc/{pid}/task")
-        return int(wait_until(lambda: "".join(map(Path.read_text, tasks.glob("*/children"))),
-                              "a child"))
+        child, = wait_until(lambda: children_of(pid), "a child")
+        return child
 
     def let_writer_end(self):
         def has_ended():

@@ -2,23 +2,21 @@
 
 import gzip
 import random
-import socket
 import struct
 import subprocess
 import zlib
-from pathlib import Path
 
 import pytest
 
-from harness.arch import ARCH, ELF_MACHINES, OTHER_ARCH, address_of
+from harness.agent import dial
+from harness.arch import ARCH, ELF_MACHINES, MIB, OTHER_ARCH, address_of
 from harness.bare import SCRATCH, BareGuest, pattern
-from harness.monitor import VMM
+from harness.monitor import CHECKOUT, VMM
 from harness.snapshot import Records, Snapshot, StateFile
 
 pytestmark = pytest.mark.kvm
 
-MIB = 1 << 20
-RELEASED = Path(__file__).parents[1] / "snapshots"
+RELEASED = CHECKOUT / "tests/snapshots"
 CURRENT_VERSION = 2
 
 # Paths through the records of the first device, which is a drive.
@@ -221,10 +219,8 @@ def test_vsock_path_can_be_overridden(saved, bare):
     saved.load(bare, vsock_override={"uds_path": "elsewhere"})
     assert bare.get("/vm/config")["vsock"]["uds_path"] == "elsewhere"
     bare.send("vsock-accept", 52)
-    with socket.socket(socket.AF_UNIX) as stream:
-        stream.connect(str(bare.directory / "elsewhere"))
-        stream.sendall(b"CONNECT 52\n")
-        assert stream.recv(32).startswith(b"OK ")
+    assert (stream := dial(bare.directory / "elsewhere", 52))
+    stream.close()
 
 
 def test_override_of_an_absent_interface_is_refused(saved, monitor):
@@ -258,9 +254,7 @@ def test_snapshot_of_every_format_version_runs(spawn_bare, tmp_path, saved, vers
         old.state = tmp_path / "state"
         state.write(old.state)
 
-    socket_path = tmp_path / "api"
-    guest = spawn_bare(command=["unshare", "-rn", VMM, "--api-sock", socket_path],
-                       socket_path=socket_path)
+    guest = spawn_bare(prefix=["unshare", "-rn"])
     (guest.directory / "disk").write_bytes(pattern(4096, 2))
     old.load(guest, network_overrides=[{"iface_id": "eth0", "host_dev_name": "tap1"}])
     assert guest.get("/vm/config")["network-interfaces"][0]["host_dev_name"] == "tap1"

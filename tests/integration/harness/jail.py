@@ -12,12 +12,17 @@ from pathlib import Path
 import pytest
 
 from harness.monitor import BUILD, DEADLINE_S
+from harness.proc import status_of
 
 JAILER = BUILD / "hutch-jailer"
 PROBE = BUILD / "tests/probe/probe"
 
 UID, GID = 61234, 61235
 ORDINARY_USER = dict(user=UID, group=GID, extra_groups=[])
+
+
+def user_with_kvm():
+    return ORDINARY_USER | dict(extra_groups=[os.stat("/dev/kvm").st_gid])
 
 
 def _host_can_make_every_jail():
@@ -42,8 +47,7 @@ class Process:
         self.pidfd = os.pidfd_open(pid)
 
     def status(self, field):
-        lines = (self.proc / "status").read_text().splitlines()
-        return dict(line.split(":", 1) for line in lines)[field].split()
+        return status_of(self.pid)[field]
 
     def namespace(self, kind):
         return os.readlink(self.proc / "ns" / kind)

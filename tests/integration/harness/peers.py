@@ -1,15 +1,9 @@
-"""The agent as a plain process of this host, and terminals to run its clients on."""
+"""The programs of tests/peers: each end of the agent's protocol as a plain process."""
 
 import contextlib
-import fcntl
-import os
-import pty
-import select
 import socket
-import struct
 import subprocess
 import tempfile
-import termios
 from pathlib import Path
 
 import pytest
@@ -34,7 +28,19 @@ class Listener:
         self.directory.cleanup()
 
 
-class LocalAgent(Listener, Client):
+class Peer(Listener):
+    """A process whose standard input is the listener."""
+
+    def stop(self):
+        """Returns whether it was still running."""
+        survived = self.process.poll() is None
+        self.process.kill()
+        self.process.communicate()
+        self.close()
+        return survived
+
+
+class LocalAgent(Peer, Client):
     def __init__(self, *wrapper):
         super().__init__()
         # A shell that runs the tests in the background ignores some signals, which is inherited.
@@ -53,11 +59,7 @@ class LocalAgent(Listener, Client):
 def local_agent():
     agent = LocalAgent()
     yield agent
-    survived = agent.process.poll() is None
-    agent.process.kill()
-    agent.process.wait()
-    agent.close()
-    assert survived, "the agent has died"
+    assert agent.stop(), "the agent has died"
 
 
 @pytest.fixture
@@ -66,43 +68,3 @@ def liar():
     with contextlib.closing(Listener()) as listener:
         listener.socket.settimeout(DEADLINE_S)
         yield listener
-
-
-class Terminal:
-    """A pseudo-terminal, as the person at it sees it."""
-
-    def __init__(self, rows=24, columns=80):
-        self.master, self.slave = pty.openpty()
-        self.screen = b""
-        self.process = None
-        self.resize(rows, columns)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-        os.close(self.master)
-        os.close(self.slave)
-
-    def start(self, *argv, **popen):
-        streams = dict(stdin=self.slave, stdout=self.slave, stderr=self.slave)
-        self.process = subprocess.Popen(["setsid", "--ctty", *argv], **streams | popen)
-        return self.process
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    @property
-    def modes(self):
-        return termios.tcgetattr(self.slave)
-
-    def type(self, keys):
-        os.write(self.master, keys)
-
-    def wait_for(self, text):
-        while text not in self.screen:
-            assert select.select([self.master], [], [], DEADLINE_S)[0], f"{self.screen!r}"
-            self.screen += os.read(self.master, 65536)

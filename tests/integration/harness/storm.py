@@ -10,13 +10,13 @@ import threading
 import time
 from pathlib import Path
 
+from harness.arch import MIB
 from harness.bare import BareGuest
-from harness.memory import BALLOON, MIB, ram_mapping
+from harness.memory import BALLOON, ram_mapping
 from harness.metrics import Metrics
-from harness.monitor import BUILD, wait_until
+from harness.monitor import BUILD, CHECKOUT, wait_until
+from harness.proc import descriptor_count
 from harness.snapshot import read_range
-
-CHECKOUT = Path(__file__).resolve().parents[3]
 
 # In the order of their windows. Only an honest driver ever speaks to the witness.
 DEVICES = ["balloon", "witness", "sync", "async", "net", "vsock", "entropy"]
@@ -111,7 +111,7 @@ class StormyGuest(BareGuest):
         return sorted(link for link in links if not link.startswith("socket:"))
 
     def socket_count(self):
-        return len(os.listdir(f"/proc/{self.pid}/fd")) - len(self.holdings())
+        return descriptor_count(self.pid) - len(self.holdings())
 
     def thread_states(self, prefix):
         """By id, of the threads whose names start so."""
