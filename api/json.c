@@ -5,7 +5,6 @@
 #include "base/fd.h"
 #include "base/formats/json_text.h"
 #include "base/text.h"
-#include "base/utf8.h"
 
 #define KEY_QUOTED_MAX 64
 #define BLANKS " \t\r\n"
@@ -189,13 +188,4 @@ json_t *json_read_file(const char *kind, const char *path, size_t size_max, stru
 	if (!json)
 		error_prefix(err, "%s %s", kind, path);
 	return json;
-}
-
-json_t *json_from_text(const char *text)
-{
-	AUTO_BUF struct buf clean = { 0 };
-
-	utf8_append(&clean, text, strlen(text));
-	buf_append(&clean, "", 1);
-	return clean.failed ? NULL : json_string((char *)clean.data);
 }

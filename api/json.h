@@ -20,6 +20,3 @@ MUST_CHECK json_t *json_parse_data(const char *text, size_t length, struct error
 /* json_parse() for a file as an editor saves it. `kind` is for messages: "config file". */
 MUST_CHECK json_t *json_read_file(const char *kind, const char *path, size_t size_max,
 				  struct error *err);
-
-/* A string of any bytes, with U+FFFD for each that is not UTF-8. NULL if memory has run out. */
-MUST_CHECK json_t *json_from_text(const char *text);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <net/ethernet.h>
 
+#include "base/formats/json_text.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/text_list.h"

@@ -1,6 +1,7 @@
 #include "api/snapshots.h"
 
 #include "api/metrics.h"
+#include "base/formats/json_text.h"
 #include "vmm/snapshot.h"
 
 /* Firecracker has two spellings for two of the settings. */

@@ -1,8 +1,10 @@
 #include "base/formats/json_text.h"
 
 #include <setjmp.h>
+#include <string.h>
 
 #include "base/cleanup.h"
+#include "base/utf8.h"
 
 /* Jansson's allocator is the whole process's, and other threads may use it meanwhile. */
 static _Thread_local jmp_buf *way_out;
@@ -63,4 +65,13 @@ char *json_text_format(const json_t *value, size_t flags)
 		return (char *)take_pointer(&text.data);
 	errno = ENOMEM;
 	return NULL;
+}
+
+json_t *json_from_text(const char *text)
+{
+	AUTO_BUF struct buf clean = { 0 };
+
+	utf8_append(&clean, text, strlen(text));
+	buf_append(&clean, "", 1);
+	return clean.failed ? NULL : json_string((char *)clean.data);
 }

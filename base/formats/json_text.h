@@ -15,3 +15,6 @@ MUST_CHECK json_t *json_text_parse(const void *text, size_t length, size_t flags
 MUST_CHECK char *json_text_format(const json_t *value, size_t flags);
 /* The same onto a buffer, with no NUL. A failure marks the buffer as failed. */
 void json_text_append(struct buf *text, const json_t *value, size_t flags);
+
+/* A string of any bytes, with U+FFFD for each that is not UTF-8. NULL if memory has run out. */
+MUST_CHECK json_t *json_from_text(const char *text);

@@ -5,7 +5,6 @@
 #include "base/formats/json_text.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "sandbox/mcp/encoding.h"
 #include "sandbox/record.h"
 
 /* At once, besides those that make something, which the operator's limits bound. */
@@ -85,7 +84,7 @@ static void answer(struct calls *calls, const struct rpc_caller *caller, json_t 
 
 static json_t *failure(const char *why)
 {
-	return json_pack("{s:o}", "error", utf8_string(why));
+	return json_pack("{s:o}", "error", json_from_text(why));
 }
 
 static void await(struct call *call, const struct rpc_caller *caller)

@@ -2,18 +2,8 @@
 
 #include <string.h>
 
-#include "base/utf8.h"
-
 static const char base64_digits[64] =
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-json_t *utf8_string(const char *text)
-{
-	AUTO_BUF struct buf valid = { 0 };
-
-	utf8_append(&valid, text, strlen(text));
-	return encoding_string(&valid);
-}
 
 void base64_append(struct buf *out, const uint8_t *data, size_t length)
 {

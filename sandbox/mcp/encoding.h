@@ -5,9 +5,6 @@
 
 #include "base/buf.h"
 
-/* With U+FFFD for each byte that is no part of a character. */
-MUST_CHECK json_t *utf8_string(const char *text);
-
 void base64_append(struct buf *out, const uint8_t *data, size_t length);
 /* Passes over line ends. False if it is not base64. */
 MUST_CHECK bool base64_decode(struct buf *out, const char *text, size_t length);

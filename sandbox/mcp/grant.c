@@ -1,8 +1,8 @@
 #include "sandbox/mcp/grant.h"
 
 #include "base/cleanup.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
-#include "sandbox/mcp/encoding.h"
 #include "sandbox/mounts.h"
 #include "sandbox/network.h"
 #include "sandbox/record.h"
@@ -75,7 +75,7 @@ json_t *grant_describe(const struct grant *grant)
 	size_t i;
 
 	for (i = 0; i < settings->images.count; i++)
-		json_array_append_new(images, utf8_string(settings->images.items[i]));
+		json_array_append_new(images, json_from_text(settings->images.items[i]));
 	json_array_foreach(json_object_get(grant->spec, "mounts"), i, mount)
 		json_array_append_new(mounts,
 				      json_pack("{s:s, s:b}", "path", record_text(mount, "guest"),

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 
+#include "base/formats/json_text.h"
 #include "base/text.h"
-#include "sandbox/mcp/encoding.h"
 #include "sandbox/mcp/tool.h"
 #include "sandbox/record.h"
 #include "sandbox/relay.h"
@@ -48,7 +48,7 @@ void task_run(struct task *task, const struct tool *tool)
 	bool has_worked = tool->work(task, &err) >= 0;
 
 	worker_report(has_worked ? json_pack("{s:O}", "result", task->result) :
-				   json_pack("{s:o}", "error", utf8_string(err.message)));
+				   json_pack("{s:o}", "error", json_from_text(err.message)));
 	if (has_worked && tool->makes)
 		hold(&task->made);
 	session_close(&task->made);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/fd.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "sandbox/command.h"
@@ -81,7 +82,7 @@ static int run(struct task *task, const char *const *argv, struct error *err)
 			     (double)timeout_ms / 1000);
 	json_object_update_new(task->result,
 			       json_pack("{s:i, s:o*}", "exit_code", code, "error",
-					 err->message[0] ? utf8_string(err->message) : NULL));
+					 err->message[0] ? json_from_text(err->message) : NULL));
 	return 0;
 }
 

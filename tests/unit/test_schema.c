@@ -1,4 +1,5 @@
 #include "api/schema.h"
+#include "base/formats/json_text.h"
 #include "base/text.h"
 #include "tests/unit/unit.h"
 
