@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bench.process import BenchError
-from bench.sandboxes import hutch, milliseconds, sandbox
+from bench.process import BenchError, milliseconds
+from bench.sandboxes import hutch, sandbox
 
 UNITS = 100
 # By their paths, or busybox's shell would run these without an execve().

@@ -12,9 +12,8 @@ from typing import Callable, Iterator, NamedTuple
 from bench.model import Figure, Measure, Target, on_each
 from bench.monitors import BARE, BUILD, FIRECRACKER, HUTCH, Machine, Monitor
 from bench.places import NATIVE
-from bench.process import BenchError, Process
+from bench.process import KIB, MIB, BenchError, Process
 
-KIB, MIB = 1 << 10, 1 << 20
 GUEST = Machine(BARE, 'bare="shell"', 128)
 FAR_END = str(BUILD / "tests/peers/far-end")
 FLOOR = Monitor("floor", str(BUILD / "bench/io-floor"), has_vsock=False,

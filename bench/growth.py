@@ -20,7 +20,7 @@ from typing import Callable, Iterable, Iterator, NamedTuple
 from bench.model import Case, Figure, Measure, Target
 from bench.monitors import BARE, BUILD, SCRATCH
 from bench.places import LAB, NATIVE_SLOW
-from bench.process import BenchError, kib_in
+from bench.process import BenchError, kib_in, noting_peak
 from bench.snapshots import Vm
 
 # Milliseconds, and KiB.
@@ -32,13 +32,12 @@ GATEWAY_RULE, GATEWAY_APPLY = 1, 2
 
 
 def cost_of_command(directory: Path, *command: str | Path, input: bytes = b"") -> Cost:
-    """With its children. A fork of this process would start at this one's peak: hence time(1)."""
+    """With its children."""
     (directory / "input").write_bytes(input)
     with (directory / "input").open() as stdin:
         process = subprocess.Popen(
-            ["/usr/bin/time", "--format=%M", f"--output={directory}/peak", *command], stdin=stdin,
-            stdout=subprocess.DEVNULL, cwd=directory,
-            env={"HUTCH_HOME": str(directory / "home"), "PATH": os.defpath})
+            [*noting_peak(directory / "peak"), *command], stdin=stdin, stdout=subprocess.DEVNULL,
+            cwd=directory, env={"HUTCH_HOME": str(directory / "home"), "PATH": os.defpath})
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise BenchError(f"{command[:3]} failed")

@@ -1,4 +1,4 @@
-"""A monitor's process, from spawn to kill."""
+"""A monitor's process, from spawn to kill, and what every kind of sample uses."""
 
 import atexit
 import functools
@@ -11,7 +11,9 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
+KIB, MIB = 1 << 10, 1 << 20
 TIMEOUT_S = 60
 
 
@@ -30,6 +32,17 @@ def lasting_directory() -> Path:
 def shared_directory() -> Path:
     """The same for every sample of a measure."""
     return lasting_directory()
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    start_ns = time.monotonic_ns()
+    action()
+    return (time.monotonic_ns() - start_ns) / 1e6
+
+
+def noting_peak(file: Path) -> tuple[str, ...]:
+    """Goes before a command, which as a fork of this process would start at this one's peak KiB."""
+    return "/usr/bin/time", "--format=%M", f"--output={file}"
 
 
 def kib_in(text: str, key: str) -> int:

@@ -7,12 +7,11 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Iterator
 
 from bench.monitors import BUILD
-from bench.process import BenchError, shared_directory
+from bench.process import MIB, BenchError, milliseconds, noting_peak, shared_directory
 
-MIB = 1 << 20
 SETTLE_S = 0.1
 
 
@@ -23,12 +22,6 @@ def hutch(*arguments: str | Path, home: Path | None = None, prefix: tuple[str, .
     if done.returncode != 0:
         raise BenchError(f"hutch {arguments[0]} exited with {done.returncode}: {done.stderr}")
     return done.stdout
-
-
-def milliseconds(action: Callable[[], object]) -> float:
-    start_ns = time.monotonic_ns()
-    action()
-    return (time.monotonic_ns() - start_ns) / 1e6
 
 
 @contextlib.contextmanager
@@ -67,10 +60,8 @@ class Cost:
 
 
 def cost_of(count: int, directory: Path, *arguments: str | Path, home: Path | None = None) -> Cost:
-    """A process forked from this one would start with this one's peak, so time(1) comes between."""
     peak = directory / "peak"
-    prefix = ("/usr/bin/time", "--format=%M", f"--output={peak}")
-    elapsed = milliseconds(lambda: hutch(*arguments, home=home, prefix=prefix))
+    elapsed = milliseconds(lambda: hutch(*arguments, home=home, prefix=noting_peak(peak)))
     return Cost(1000 * elapsed / count, float(peak.read_text()))
 
 

@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any, Callable, TypeVar
 
 from bench.monitors import BARE, HUTCH, SCRATCH, Monitor
-from bench.process import TIMEOUT_S, BenchError, Process, lasting_directory
+from bench.process import MIB, TIMEOUT_S, BenchError, Process, lasting_directory, milliseconds
 from bench.stopwatch import connect, request, time_of
 
 T = TypeVar("T")
 
-MIB = 1 << 20
 CLONES = 100
 IN_USE_MIB = 1024
 DIRTY_BYTES_PER_S = 25 * MIB
@@ -113,9 +112,7 @@ def spawn_to_reply(memory_mib: int, monitor: Monitor, directory: Path) -> float:
 def full_time(monitor: Monitor, directory: Path) -> float:
     with Vm(directory, "vm", monitor) as vm:
         vm.boot(1024, 1024 // 10)
-        start = time.monotonic()
-        vm.save(directory)
-        return (time.monotonic() - start) * 1000
+        return milliseconds(lambda: vm.save(directory))
 
 
 @functools.cache
@@ -157,9 +154,7 @@ def diff(memory_mib: int, dirty_mib: int, directory: Path) -> tuple[float, float
         (directory / "base").mkdir()
         vm.save(directory / "base")
         vm.fill(0, dirty_mib * MIB)
-        start = time.monotonic()
-        vm.save(directory, "Diff")
-        elapsed_ms = (time.monotonic() - start) * 1000
+        elapsed_ms = milliseconds(lambda: vm.save(directory, "Diff"))
     return elapsed_ms, os.stat(directory / "memory").st_blocks * 512 / MIB
 
 

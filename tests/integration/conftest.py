@@ -9,9 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.arch import OTHER_ARCH
-from harness.monitor import BUILD, IN_LAB
-
-CHECKOUT = Path(__file__).resolve().parents[2]
+from harness.monitor import BUILD, CHECKOUT, IN_LAB
 
 # Its tests all run in its lab, as no other host could run its programs.
 IS_CROSS_BUILD = BUILD.name in ("build-aarch64", "build-x86_64")

@@ -14,6 +14,7 @@ from struct import pack
 import pytest
 
 from harness.monitor import BUILD, DEADLINE_S, wait_until
+from harness.proc import children_of, name_of
 
 pytestmark = pytest.mark.host
 
@@ -49,9 +50,8 @@ def helpers_of(lab):
     """Waits for QEMU, which starts last, and returns the lab's children in their order."""
 
     def started():
-        children = Path(f"/proc/{lab.pid}/task/{lab.pid}/children").read_text().split()
-        names = [Path(f"/proc/{pid}/comm").read_text() for pid in children]
-        return names and names[-1].startswith("qemu") and [int(pid) for pid in children]
+        children = children_of(lab.pid)
+        return children and name_of(children[-1]).startswith("qemu") and children
 
     return wait_until(started, "QEMU")
 
