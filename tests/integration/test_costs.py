@@ -4,6 +4,7 @@ budget is about a fifth above today's count. ./dev bench measures the times that
 """
 
 import re
+import subprocess
 
 import pytest
 
@@ -12,7 +13,7 @@ from bench.monitors import HUTCH
 from bench.stopwatch import connect, request, time_of
 from harness.jail import JAILER, NEEDS_PRIVILEGE
 from harness.metrics import Metrics
-from harness.monitor import VMM, wait_until
+from harness.monitor import KERNEL, VMM, wait_until
 
 pytestmark = pytest.mark.x86_64
 
@@ -59,3 +60,11 @@ def test_exits_to_the_monitor_while_linux_boots(boot_linux):
     exits = {kind: made[0].total("vcpu", f"exit_{kind}")
              for kind in ("io_in", "io_out", "mmio_read", "mmio_write")}
     assert sum(exits.values()) < 1000, exits
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("table, budget_kib", [(".altinstructions", 42), (".return_sites", 145)])
+def test_places_that_linux_patches_while_it_boots(table, budget_kib):
+    """Going through these two tables is a third of the boot."""
+    sizes = subprocess.check_output(["size", "-A", KERNEL], text=True).split()
+    assert int(sizes[sizes.index(table) + 1]) < budget_kib * 1024
