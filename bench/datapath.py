@@ -201,7 +201,7 @@ LOADS = (
 )
 
 MEASURES = tuple(
-    Measure(replace(NATIVE, default_runs=7),
+    Measure(NATIVE,
             on_each(partial(measure_load, load), HUTCH, FIRECRACKER,
                     *([] if "vsock" in load.name else [FLOOR])),
             Figure(load.name, f"{load.title}, for each CPU-second", "MiB",

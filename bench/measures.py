@@ -46,7 +46,7 @@ BESIDE_PEERS = (
             + (Case("hutch, --no-seccomp", starts.spawn_to_api_unfiltered),
                Case("floor", starts.api_floor)),
             Figure("api", "Spawn to the API's first reply", "ms", (Target(0.6, PEER),))),
-    Measure(AS_ROOT, on_each(starts.jailed_start, *starts.JAILED)
+    Measure(AS_ROOT, on_each(starts.jailed_start, *starts.JAILED, starts.JAILED_FLOOR)
             + floor(partial(starts.floor, starts.FIRST_LINE)),
             Figure("start", "Spawn, through the jailer, to the guest's first line", "ms",
                    (HALF_OR_NEAR_THE_FLOOR,))),
@@ -62,7 +62,7 @@ BESIDE_PEERS = (
     Measure(NATIVE_SLOW, on_each(snapshots.full_time, HUTCH, FIRECRACKER),
             Figure("snapshot", "Full snapshot of 1 GiB, a tenth in use", "ms",
                    (Target(0.25, PEER),))),
-    Measure(AS_ROOT_SLOW, on_each(starts.starts_per_second, *starts.JAILED)
+    Measure(AS_ROOT_SLOW, on_each(starts.starts_per_second, *starts.JAILED, starts.JAILED_FLOOR)
             + floor(starts.floor_rate),
             Figure("rate", "Jailed starts, with every core busy", "1/s",
                    (Target(2, PEER, is_least=True),))),

@@ -27,6 +27,7 @@ CROWD_END = 50
 
 # hutch's jailer takes Firecracker's flags, and one more that binds the program and copies nothing.
 HUTCH_SHARED = replace(HUTCH, name="hutch, --share-exec-file")
+JAILED_FLOOR = replace(HUTCH, name="floor, jailed", program=str(FLOOR))
 JAILED = (HUTCH, HUTCH_SHARED, *([FIRECRACKER] if FIRECRACKER.jailer else []))
 
 
@@ -72,10 +73,11 @@ def jails(monitor: Monitor, base: Path, count: int) -> list[str]:
         for name in ("kernel", "config"):
             (base / name).chmod(0o444)
             (root / name).hardlink_to(base / name)
+    arguments = (["kernel", str(MEMORY_MIB)] if monitor is JAILED_FLOOR else
+                 ["--api-sock", "/run/api.sock", "--config-file", "config", "--level", "Error"])
     return [monitor.jailer, "--id", "vm{}", "--exec-file", str(program), "--uid", JAIL_USER,
             "--gid", JAIL_USER, "--chroot-base-dir", str(base),
-            *(["--share-exec-file"] if monitor is HUTCH_SHARED else []),
-            "--", "--api-sock", "/run/api.sock", "--config-file", "config", "--level", "Error"]
+            *(["--share-exec-file"] if monitor is HUTCH_SHARED else []), "--", *arguments]
 
 
 def jailed_start(monitor: Monitor, directory: Path) -> float:

@@ -1,5 +1,5 @@
 /*
- * Usage: floor KERNEL MIB
+ * Usage: floor [WHATEVER A JAILER ADDS] KERNEL MIB
  *
  * The least that runs the freestanding guest: a VM, its RAM, one vCPU, and the sending half of a
  * serial port. It has no jail, filter, API, thread or interrupt controller, and trusts its kernel.
@@ -92,10 +92,10 @@ static void run(int vcpu)
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
+	if (argc < 3)
 		errx(EXIT_FAILURE, "usage: floor KERNEL MIB");
 
-	size_t size = strtoul(argv[2], NULL, 10) << 20;
+	size_t size = strtoul(argv[argc - 1], NULL, 10) << 20;
 	char *ram = (void *)MUST(
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 	struct kvm_userspace_memory_region slot = { .memory_size = size,
@@ -107,7 +107,7 @@ int main(int argc, char **argv)
 
 	int vcpu = (int)MUST(ioctl(vm, KVM_CREATE_VCPU, 0));
 
-	set_up(vcpu, load(ram, argv[1]));
+	set_up(vcpu, load(ram, argv[argc - 2]));
 	run(vcpu);
 	return EXIT_SUCCESS;
 }
