@@ -5,13 +5,14 @@
 #include "api/metrics.h"
 #include "vmm/thread.h"
 
-struct control {
+static struct {
 	struct thread thread;
+	sem_t may_serve;
 	struct monitor *monitor;
 	const struct flags *flags;
 	struct error err;
 	int result;
-};
+} control;
 
 static int serve(struct monitor *monitor, const struct flags *flags, struct error *err)
 {
@@ -30,33 +31,36 @@ static int serve(struct monitor *monitor, const struct flags *flags, struct erro
 
 static void run_thread(struct thread *thread)
 {
-	struct control *control = container_of(thread, struct control, thread);
-
-	control->result = serve(control->monitor, control->flags, &control->err);
+	while (sem_wait(&control.may_serve) < 0)
+		;
+	control.result = serve(control.monitor, control.flags, &control.err);
 }
 
-static int confine(const struct monitor *monitor, enum confine_policy policy, struct error *err)
+int control_prepare(const struct flags *flags, struct error *err)
 {
-	return monitor->host.seccomp ? confine_thread(policy, err) : 0;
+	control.flags = flags;
+	if (flags->no_api)
+		return 0;
+	control.thread =
+		(struct thread){ "fc_api", CONFINE_CONTROL_SETUP, !flags->no_seccomp, run_thread };
+	sem_init(&control.may_serve, 0, 0);
+	return thread_start(&control.thread, err);
 }
 
-int control_run(struct monitor *monitor, const struct flags *flags, struct error *err)
+int control_run(struct monitor *monitor, struct error *err)
 {
-	static struct control control = { .thread = { .name = "fc_api", .run = run_thread } };
+	const struct flags *flags = control.flags;
 
-	/* So far, only the command line has been read. The new thread inherits this filter. */
-	if (confine(monitor, CONFINE_CONTROL_SETUP, err) < 0)
+	/* So far, only the command line has been read. */
+	if (!flags->no_seccomp &&
+	    confine_thread(flags->no_api ? CONFINE_CONTROL_SETUP : CONFINE_SIGNALS, err) < 0)
 		return -1;
 	if (flags->no_api)
 		return serve(monitor, flags, err);
 	control.monitor = monitor;
-	control.flags = flags;
-	/* A request need not wait for this thread to be narrower than its own, but a guest must. */
-	pthread_mutex_lock(&monitor->start_gate);
-	if (thread_start(&control.thread, err) < 0 ||
-	    confine(monitor, CONFINE_SIGNALS, err) < 0)
+	sem_post(&control.may_serve);
+	if (thread_await(&control.thread, err) < 0)
 		return -1;
-	pthread_mutex_unlock(&monitor->start_gate);
 	thread_join(&control.thread);
 	*err = control.err;
 	return control.result;

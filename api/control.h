@@ -7,7 +7,7 @@
 #include "api/flags.h"
 #include "api/monitor.h"
 
-/*
- * Confines the process, boots the config file if there is one, and serves until the machine ends.
- */
-MUST_CHECK int control_run(struct monitor *monitor, const struct flags *flags, struct error *err);
+/* Comes early, so that the thread installs its filter while the caller sets the monitor up. */
+MUST_CHECK int control_prepare(const struct flags *flags, struct error *err);
+/* Confines the caller, boots the config file if there is one, and serves until the machine ends. */
+MUST_CHECK int control_run(struct monitor *monitor, struct error *err);

@@ -123,7 +123,6 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 	monitor->id = flags->id;
 	monitor->host.seccomp = !flags->no_seccomp;
 	monitor->host.boot_timer = flags->boot_timer;
-	grow_descriptor_table();
 	seed_json();
 	if (monitor_init(monitor, err) < 0)
 		return -1;
@@ -144,12 +143,17 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 static int run(const struct flags *flags, struct error *err)
 {
 	static struct monitor monitor;
+
+	grow_descriptor_table();
+	if (control_prepare(flags, err) < 0)
+		return EXIT_FAILURE;
+
 	int code = start_log(flags, err);
 
 	if (code != EXIT_SUCCESS)
 		return code;
 	log_info("Running Firecracker v" FIRECRACKER_VERSION " (hutch-vmm " HUTCH_VERSION ")");
-	if (start(&monitor, flags, err) == 0 && control_run(&monitor, flags, err) == 0) {
+	if (start(&monitor, flags, err) == 0 && control_run(&monitor, err) == 0) {
 		log_info("Firecracker exiting successfully. exit_code=0");
 		return EXIT_SUCCESS;
 	}

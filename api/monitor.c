@@ -37,7 +37,6 @@ int monitor_init(struct monitor *monitor, struct error *err)
 	monitor->host.console_out_fd = STDOUT_FILENO;
 	monitor->host.ended = machine_ended;
 	monitor->host.lost = machine_lost;
-	pthread_mutex_init(&monitor->start_gate, NULL);
 	spec_init(&monitor->spec);
 	return loop_init(&monitor->loop, err);
 }
@@ -55,8 +54,6 @@ int monitor_check_phase(const struct monitor *monitor, enum monitor_phase phase,
 
 static void prepare_start(struct monitor *monitor)
 {
-	pthread_mutex_lock(&monitor->start_gate);
-	pthread_mutex_unlock(&monitor->start_gate);
 	if (monitor->host.console_in_fd >= 0)
 		console_take_input();
 }

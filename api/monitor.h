@@ -13,7 +13,6 @@ struct monitor {
 	struct vm *vm;		     /* NULL until it has booted */
 	bool is_configured;	     /* a client has tried to set a part of the spec */
 	const struct error *failure; /* why the loop has quit, unless the guest ended cleanly */
-	pthread_mutex_t start_gate;  /* no machine is built while another thread holds it */
 	struct vm_spec spec;
 };
 

@@ -44,7 +44,8 @@ def on_mount_and_disk(sample: Callable[[str, Path], float]) -> tuple[Case, ...]:
 BESIDE_PEERS = (
     Measure(NATIVE_QUICK, on_each(starts.spawn_to_api, HUTCH, FIRECRACKER)
             + (Case("hutch, --no-seccomp", starts.spawn_to_api_unfiltered),
-               Case("floor", starts.api_floor)),
+               Case("floor, filtered", partial(starts.api_floor, ("--filtered",))),
+               Case("floor", partial(starts.api_floor, ()))),
             Figure("api", "Spawn to the API's first reply", "ms", (Target(0.6, PEER),))),
     Measure(AS_ROOT, on_each(starts.jailed_start, *starts.JAILED, starts.JAILED_FLOOR)
             + floor(partial(starts.floor, starts.FIRST_LINE)),

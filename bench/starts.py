@@ -45,8 +45,8 @@ def spawn_to_api_unfiltered(directory: Path) -> float:
     return spawn_to_api(HUTCH, directory, "--no-seccomp")
 
 
-def api_floor(directory: Path) -> float:
-    return first_reply([str(BUILD / "bench/api-floor")], directory)
+def api_floor(flags: tuple[str, ...], directory: Path) -> float:
+    return first_reply([str(BUILD / "bench/api-floor"), *flags], directory)
 
 
 def floor(step: str, directory: Path) -> float:

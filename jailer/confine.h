@@ -55,7 +55,8 @@ void confine_environment(const char *kept);
  *
  *	JAIL
  *	  CONTROL_SETUP
- *	    CONTROL_RUNNING, IO, DISK, VCPU, SIGNALS
+ *	    CONTROL_RUNNING, IO, DISK, VCPU
+ *	  SIGNALS
  *	FILES
  *	GATEWAY
  *	KEEPER

@@ -16,7 +16,7 @@ from harness.monitor import BUILD
 POLICIES = ["jail", "setup", "running", "io", "disk", "vcpu", "signals", "files", "gateway",
             "keeper", "layout", "importer"]
 JAIL, SETUP, RUNNING, IO, DISK, VCPU, SIGNALS = range(7)
-RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP, SIGNALS: SETUP}
+RUNS_UNDER = {SETUP: JAIL, RUNNING: SETUP, IO: SETUP, DISK: SETUP, VCPU: SETUP, SIGNALS: JAIL}
 
 # The calls that each thread of a running monitor can make, and Firecracker's figure to stay below.
 CALL_COUNTS = {VCPU: (14, 27), SIGNALS: (17, 31), IO: (29, 31), DISK: (28, 31), RUNNING: (48, 50)}

@@ -88,8 +88,8 @@ def test_guest_runs_on_confined_threads_until_sigterm(vmm_jail, flags):
     inherited = filter_count(os.getpid())
     threads = threads_of(process.pid)
     assert len(threads) > 3
-    # The jailer's, the control thread's first, and one for the thread's role.
-    assert {filter_count(thread) - inherited for thread in threads} == {3}
+    # The jailer's and one for the thread's role, and for all but the first the one of the set-up.
+    assert all(filter_count(it) - inherited == 2 + (it != process.pid) for it in threads)
 
     process.signal(signal.SIGTERM)
     assert process.has_ended()

@@ -17,7 +17,7 @@ from harness.jail import PROBE, Probe
 JAIL, SETUP, RUNNING, IO, DISK, VCPU, SIGNALS = range(7)
 STACKS = {"jail": [JAIL], "setup": [JAIL, SETUP], "running": [JAIL, SETUP, RUNNING],
           "io": [JAIL, SETUP, IO], "disk": [JAIL, SETUP, DISK], "vcpu": [JAIL, SETUP, VCPU],
-          "signals": [JAIL, SETUP, SIGNALS]}
+          "signals": [JAIL, SIGNALS]}
 
 CLONE_SIGHAND, CLONE_NEWUSER = 0x800, 0x10000000
 KVM_CREATE_VM, KVM_RUN = 0xAE01, 0xAE80

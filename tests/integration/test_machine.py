@@ -96,7 +96,9 @@ def test_threads_exist_by_role_and_each_adds_a_filter_of_its_own(spawn_bare):
     add_devices(guest)
     before = dict(threads(guest))["fc_api"]
     names = ["fc_vcpu 0", "fc_vcpu 1", "hutch_disk", "hutch_disk", "hutch_io", *ALWAYS]
-    assert threads(guest.boot()) == [(name, before + 1) for name in sorted(names)]
+    # The first thread has had its own from the start.
+    assert threads(guest.boot()) == [(name, before + (name != "hutch-vmm"))
+                                     for name in sorted(names)]
     assert [name for name, _ in threads(empty.boot())] == sorted(["fc_vcpu 0", *ALWAYS])
 
 
