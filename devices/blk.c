@@ -18,7 +18,7 @@
 /* After this long, a pause or a reset gets its turn. */
 #define TURN_NS (2 * NS_PER_MS)
 /* After this long the guest sees what is done, and can refill the ring before it runs empty. */
-#define HOLD_NS (100 * NS_PER_US)
+#define HOLD_NS (30 * NS_PER_US)
 #define RETRY_MS 10
 
 static bool offers(const struct blk *blk, unsigned int feature)
