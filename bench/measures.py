@@ -9,7 +9,7 @@ from bench import audit, boots, datapath, egress, idle, memory, mounts, sandboxe
 from bench.growth import OF_GROWTH
 from bench.model import Case, Figure, Measure, Target, on_each
 from bench.monitors import FIRECRACKER, HUTCH, QEMU_MICROVM, QEMU_STRIPPED
-from bench.places import (AS_ROOT, AS_ROOT_ONCE, AS_ROOT_SLOW, COUNTED, LAB, LAB_SLOW, NATIVE,
+from bench.places import (AS_ROOT, AS_ROOT_SLOWEST, AS_ROOT_SLOW, COUNTED, LAB, LAB_SLOW, NATIVE,
                           NATIVE_QUICK, NATIVE_SLOW, ON_HARDWARE)
 
 PEER = FIRECRACKER.name
@@ -67,7 +67,7 @@ BESIDE_PEERS = (
             + floor(starts.floor_rate),
             Figure("rate", "Jailed starts, with every core busy", "1/s",
                    (Target(2, PEER, is_least=True),))),
-    Measure(AS_ROOT_ONCE, on_each(starts.crowd, *starts.JAILED),
+    Measure(AS_ROOT_SLOWEST, on_each(starts.crowd, *starts.JAILED),
             Figure("crowd", f"Last start of {starts.CROWD:,} idle jailed VMs, to the first",
                    "times", (Target(2),)),
             Figure("crowd-memory", "The host's memory for each of them", "KiB")),
