@@ -19,6 +19,7 @@ from bench.sampler import take_samples
 from bench.setting import describe_build
 from bench.stopwatch import connect, request, running, time_of
 from harness.egress import NEEDS_ROOT
+from harness.jail import NEEDS_PRIVILEGE
 
 
 def result_with(*targets):
@@ -104,6 +105,17 @@ def test_build_of_a_monitor_is_told_from_the_program_itself():
 @pytest.mark.x86_64
 def test_floor_runs_the_same_guest_as_the_monitors(tmp_path):
     assert starts.floor(f"{starts.FIRST_LINE}halt:\n", tmp_path) > 0
+
+
+@pytest.mark.kvm
+@pytest.mark.x86_64
+@pytest.mark.parametrize("floor", [pytest.param(starts.JAILED_FLOOR, marks=NEEDS_PRIVILEGE)])
+def test_floor_runs_it_in_a_jail_too(tmp_path, floor):
+    assert starts.jailed_start(floor, tmp_path) > 0
+
+
+def test_floor_answers_under_the_monitors_filter(tmp_path):
+    assert starts.api_floor(("--filtered",), tmp_path) > 0
 
 
 @pytest.mark.kvm
