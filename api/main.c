@@ -123,8 +123,9 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 	monitor->id = flags->id;
 	monitor->host.seccomp = !flags->no_seccomp;
 	monitor->host.boot_timer = flags->boot_timer;
+	grow_descriptor_table();
 	seed_json();
-	if (monitor_init(monitor, err) < 0)
+	if (control_prepare(flags, err) < 0 || monitor_init(monitor, err) < 0)
 		return -1;
 	monitor->spec.mmds.store.size_max = flags->metadata_max;
 	if (flags->metrics_path && metrics_open(monitor, flags->metrics_path, err) < 0)
@@ -143,11 +144,6 @@ static int start(struct monitor *monitor, const struct flags *flags, struct erro
 static int run(const struct flags *flags, struct error *err)
 {
 	static struct monitor monitor;
-
-	grow_descriptor_table();
-	if (control_prepare(flags, err) < 0)
-		return EXIT_FAILURE;
-
 	int code = start_log(flags, err);
 
 	if (code != EXIT_SUCCESS)

@@ -108,6 +108,16 @@ def test_filter_is_on_before_the_first_request_unless_it_is_turned_off(spawn_mon
     assert filters(spawn_monitor()) == filters(spawn_monitor("--no-seccomp")) + 1
 
 
+@pytest.mark.host
+@pytest.mark.parametrize("call, cause", [(1, "no_new_privs"), (2, 'filter of thread "fc_api"')])
+def test_nothing_is_parsed_if_either_thread_cannot_be_confined(tmp_path, call, cause):
+    """strace counts each thread's calls apart, and the control thread's first sets its name."""
+    (tmp_path / "config").write_text("no JSON")
+    done = run("-f", "-o/dev/null", f"-einject=prctl:error=ENOMEM:when={call}", VMM, "--api-sock",
+               tmp_path / "api", "--config-file", tmp_path / "config", program="strace")
+    assert done.returncode == 1 and f"{cause}: Cannot allocate memory" in done.stderr
+
+
 @pytest.mark.parametrize("config, cause", [
     (b"", "line 1"),
     (b"[]", "must hold a JSON object"),
