@@ -19,6 +19,7 @@
 #define HOSTNAME "lab"
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define CLOCK_RETRY_US 10000
+#define CLOCK_TRIES 6000
 
 struct system {
 	struct buf plan;
@@ -91,14 +92,16 @@ static int await_calibration(struct error *err)
 {
 	if (mount_at("sysfs", &(struct file_system){ "sysfs", "/sys" }, err) < 0)
 		return -1;
-	for (;; usleep(CLOCK_RETRY_US)) {
+	for (int tries = 0; tries < CLOCK_TRIES; tries++) {
 		AUTO_BUF struct buf source = {};
 
 		if (file_read(AT_FDCWD, CLOCK_SOURCE, KIB, &source) < 0)
 			return error_errno(err, "cannot read " CLOCK_SOURCE);
 		if (!text_after((char *)source.data, "tsc-early"))
 			return 0;
+		usleep(CLOCK_RETRY_US);
 	}
+	return error_set(err, "Linux cannot measure the TSC's rate: is the host overloaded?");
 }
 
 static int load_module(struct system *system, const char *path, struct error *err)
