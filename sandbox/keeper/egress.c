@@ -28,7 +28,7 @@ static struct {
 	struct loop loop;
 	struct watch loop_watch;
 	struct channel channel;
-	struct timer patience;
+	struct timer patience, hurried_patience;
 	pid_t pid;
 	unsigned int lists_unconfirmed;
 } egress;
@@ -182,7 +182,7 @@ static void lose_patience(struct timer *timer)
 static void hurry(struct watch *watch, uint32_t events)
 {
 	watch_stop(watch);
-	timer_start(&egress.patience, &egress.loop, HURRIED_PATIENCE_MS, lose_patience);
+	timer_start(&egress.hurried_patience, &egress.loop, HURRIED_PATIENCE_MS, lose_patience);
 }
 
 static void wait_for_gateway(bool until_it_ends)
@@ -201,6 +201,7 @@ static void wait_for_gateway(bool until_it_ends)
 		loop_run_once(&egress.loop, -1);
 	watch_stop(&interrupts);
 	timer_stop(&egress.patience);
+	timer_stop(&egress.hurried_patience);
 }
 
 int egress_start(struct keeper *keeper, struct error *err)
