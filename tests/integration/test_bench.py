@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import growth, snapshots, starts
+from bench import boots, growth, snapshots, starts
 from bench.model import Case, Figure, Measure, Target
 from bench.monitors import CHECKOUT, HUTCH, PEER_VARIABLES
 from bench.places import NATIVE
@@ -112,6 +112,12 @@ def test_floor_runs_the_same_guest_as_the_monitors(tmp_path):
 @pytest.mark.parametrize("floor", [pytest.param(starts.JAILED_FLOOR, marks=NEEDS_PRIVILEGE)])
 def test_floor_runs_it_in_a_jail_too(tmp_path, floor):
     assert starts.jailed_start(floor, tmp_path) > 0
+
+
+@pytest.mark.linux
+@pytest.mark.x86_64
+def test_instance_start_is_timed_until_init_writes_the_boot_timer(tmp_path):
+    assert boots.instance_start_to_init(HUTCH, tmp_path) > 0
 
 
 def test_floor_answers_under_the_monitors_filter(tmp_path):
