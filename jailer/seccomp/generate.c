@@ -17,7 +17,7 @@
 /* Whose rules each policy takes: its own, and those of all that run under it. */
 static const uint32_t contents[] = {
 	[CONFINE_JAIL] = JAIL | SETUP | MONITOR,
-	[CONFINE_CONTROL_SETUP] = SETUP | MONITOR,
+	[CONFINE_CONTROL_SETUP] = SETUP | LOOPS | VCPU,
 	[CONFINE_CONTROL_RUNNING] = CONTROL,
 	[CONFINE_IO] = IO,
 	[CONFINE_DISK] = DISK,
